@@ -10,10 +10,10 @@ from pathlib import Path
 import register_db
 import workbench
 from benchmarks.harness import MMIO, best_of, report, run_command, run_python, scale_argument
-from decoders.hwx import build_hwx
-from decoders.task_builder import make_stream, make_task
-from decoders.task_fields import task_values
-from register_db.model import TASK
+from decoders.ane.hwx import build_hwx
+from decoders.ane.task_builder import make_stream, make_task
+from decoders.ane.task_fields import task_values
+from register_db.model.definitions import TASK
 
 _LAYOUTS = 40
 _CONSTRUCT_SAMPLE = 2_000

@@ -18,9 +18,9 @@ from captures.arrays import coded_text
 from captures.events import CaptureInfo
 from captures.schema import batch_from_columns
 from captures.store import GROUP_ROWS, write_capture
-from decoders.task_builder import make_stream, make_task
-from workbench.infer import infer
-from workbench.loading import load
+from decoders.ane.task_builder import make_stream, make_task
+from workbench.api.inference import infer
+from workbench.api.run import load
 
 PROGRAMS = 1_000
 EVENTS = 10_000_000

@@ -16,8 +16,8 @@ from captures.arrays import coded_text, to_arrow
 from captures.events import CaptureInfo
 from captures.schema import batch_from_columns
 from captures.store import GROUP_ROWS, write_capture
-from decoders.address_map import AddressMap
-from decoders.task_builder import make_stream, make_task
+from decoders.ane.task_builder import make_stream, make_task
+from decoders.mmio.address_map import AddressMap
 
 _CHIP = "t8103"
 _SQL_FILES = 10

@@ -8,7 +8,7 @@ from typing import Any
 
 from captures.errors import InputError
 
-__all__ = ["CUT_SHORT", "FORMAT_VERSION", "KINDS", "PIECE", "TASKS", "UNMAPPED", "CaptureInfo"]
+__all__ = ["CUT_SHORT", "FORMAT_VERSION", "KINDS", "PIECE", "TASKS", "UNMAPPED", "CaptureInfo", "attrs_of"]
 
 FORMAT_VERSION = 1
 KINDS = ("read", "write", "irq", "queue", "memory", "mark")
@@ -61,3 +61,12 @@ class CaptureInfo:
                 raise InputError(f"its metadata is damaged ({known.name} is {value!r})", path)
             setattr(info, known.name, value)
         return info
+
+
+def attrs_of(event: dict[str, Any]) -> dict[str, Any]:
+    """An event's extras; none if they aren't a JSON object."""
+    try:
+        attrs = json.loads(event["attrs"] or "{}")
+    except (ValueError, RecursionError):
+        return {}
+    return attrs if isinstance(attrs, dict) else {}

@@ -16,7 +16,7 @@ from textual.strip import Strip
 import register_db
 from tracers.simulated.demo import record_demo
 from workbench.tui.app import WorkbenchApp
-from workbench.tui.look import DARK
+from workbench.tui.base.theme import DARK
 
 _COLUMNS, _ROWS = 124, 33
 _WIDTH, _HEIGHT, _MARGIN = 8, 17, 10

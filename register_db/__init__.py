@@ -6,13 +6,13 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from register_db.chips import Chip
-    from register_db.database import Database, check, load, load_folders
-    from register_db.editing import Edit, Editor
+    from register_db.editing.editor import Edit, Editor
     from register_db.errors import DatabaseError, RejectedError
-    from register_db.history import Evidence, Revision
-    from register_db.layout import Layout, Placed, Value
-    from register_db.model import Field, Place
+    from register_db.history.revisions import Evidence, Revision
+    from register_db.loading.database import Database, check, load, load_folders
+    from register_db.model.chips import Chip
+    from register_db.model.definitions import Field, Place
+    from register_db.model.layout import Layout, Placed, Value
 
 __all__ = [
     "Chip",
@@ -35,13 +35,13 @@ __all__ = [
 
 # Imported on first use, so that a command pays only for what it does.
 _HOMES = {
-    "chips": ("Chip",),
-    "database": ("Database", "check", "load", "load_folders"),
-    "editing": ("Edit", "Editor"),
+    "model.chips": ("Chip",),
+    "loading.database": ("Database", "check", "load", "load_folders"),
+    "editing.editor": ("Edit", "Editor"),
     "errors": ("DatabaseError", "RejectedError"),
-    "history": ("Evidence", "Revision"),
-    "layout": ("Layout", "Placed", "Value"),
-    "model": ("Field", "Place"),
+    "history.revisions": ("Evidence", "Revision"),
+    "model.layout": ("Layout", "Placed", "Value"),
+    "model.definitions": ("Field", "Place"),
 }
 
 

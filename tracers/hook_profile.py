@@ -8,7 +8,7 @@ from fnmatch import fnmatchcase
 from typing import Any
 
 from captures.errors import InputError
-from decoders.address_map import AddressMap
+from decoders.mmio.address_map import AddressMap
 from register_db import Chip, Database, Placed
 from register_db.errors import did_you_mean
 

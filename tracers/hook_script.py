@@ -21,10 +21,11 @@ _SHARED = (
     "captures.errors",
     "captures.events",
     "captures.journal",
-    "decoders.framing",
+    "decoders.ane.framing",
     "tracers.console",
     "tracers.recorder",
 )
+_CARRIED_PACKAGES = ("tracers.hook", "tracers.hook.ane")
 _LOADER = "tracers.hook.loader"
 # An address needs its 0x: 230000000 would otherwise be taken as decimal, and cost a boot that records nothing.
 _ADDRESS = "0x[0-9a-f_]{1,24}"
@@ -101,8 +102,8 @@ def hook_script(db: Database, settings: Settings, socs: Sequence[str] | None = N
 
 
 def _carried_modules() -> list[str]:
-    own = sorted(file.name for file in files("tracers.hook").iterdir() if file.name.endswith(".py"))
-    return [*_SHARED, *(f"tracers.hook.{name.removesuffix('.py')}" for name in own if name != "__init__.py")]
+    own = (f"{package}.{file.name}" for package in _CARRIED_PACKAGES for file in files(package).iterdir())
+    return [*_SHARED, *sorted(name[:-3] for name in own if name.endswith(".py") and not name.endswith("__.py"))]
 
 
 def _quoted(module: str) -> str:

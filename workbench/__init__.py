@@ -2,24 +2,24 @@
 
 from __future__ import annotations
 
+import sys
 from importlib import import_module
+from types import ModuleType
 from typing import TYPE_CHECKING, Any
 
-from workbench.diff import diff, matrix
-from workbench.infer import infer
 from workbench.version import __version__
 
 if TYPE_CHECKING:
     from captures.errors import InputError
     from register_db import DatabaseError, Editor, Evidence
-    from workbench.bookmarks import Bookmarks
-    from workbench.diff.result import Diff
-    from workbench.infer.promotion import promote_suggestion
-    from workbench.loading import Notice, import_file, load
-    from workbench.run import Run
-    from workbench.runs import Runs, load_many
-    from workbench.tables.queries import sql
-    from workbench.unknowns.ranking import rank_unknowns
+    from workbench.analysis.inference.promotion import promote_suggestion
+    from workbench.api.diff import Diff, diff, matrix
+    from workbench.api.inference import infer, rank_unknowns
+    from workbench.api.run import Run, load
+    from workbench.api.runs import Runs, load_many
+    from workbench.api.sql import sql
+    from workbench.core.bookmarks import Bookmarks
+    from workbench.core.loading import Notice, import_file
     from workbench.where import FilterError
 
 __all__ = [
@@ -49,14 +49,14 @@ __all__ = [
 _HOMES = {
     "captures.errors": ("InputError",),
     "register_db": ("DatabaseError", "Editor", "Evidence"),
-    "workbench.bookmarks": ("Bookmarks",),
-    "workbench.diff.result": ("Diff",),
-    "workbench.infer.promotion": ("promote_suggestion",),
-    "workbench.loading": ("Notice", "import_file", "load"),
-    "workbench.tables.queries": ("sql",),
-    "workbench.run": ("Run",),
-    "workbench.runs": ("Runs", "load_many"),
-    "workbench.unknowns.ranking": ("rank_unknowns",),
+    "workbench.analysis.inference.promotion": ("promote_suggestion",),
+    "workbench.api.diff": ("Diff", "diff", "matrix"),
+    "workbench.api.inference": ("infer", "rank_unknowns"),
+    "workbench.api.run": ("Run", "load"),
+    "workbench.api.runs": ("Runs", "load_many"),
+    "workbench.api.sql": ("sql",),
+    "workbench.core.bookmarks": ("Bookmarks",),
+    "workbench.core.loading": ("Notice", "import_file"),
     "workbench.where": ("FilterError",),
 }
 
@@ -70,3 +70,9 @@ def __getattr__(name: str) -> Any:
 
 def __dir__() -> list[str]:
     return __all__
+
+
+# The released path `workbench.diff.result`. A package on disk would take the place of the function `diff`.
+for _released in ("workbench.diff", "workbench.diff.result"):
+    sys.modules[_released] = ModuleType(_released)
+    vars(sys.modules[_released])["__getattr__"] = __getattr__

@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 from collections.abc import Iterator
 
-from register_db.exchange.words import Names, Part, Scope, remarks
+from register_db.exchange.register_map import Names, Part, Scope, remarks
 
 __all__ = ["render"]
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
-from register_db.exchange.words import Names, Scope, Word, remarks
+from register_db.exchange.register_map import MapRegister, Names, Scope, remarks
 
 __all__ = ["render"]
 
@@ -45,7 +45,7 @@ def render(scope: Scope) -> str:
     return "\n".join([*lines, ""])
 
 
-def _address(word: Word) -> str:
+def _address(word: MapRegister) -> str:
     place = word.place
     ranges = [
         f"irange({0 if number else place.addr:#x}, {count}, {step:#x})"
@@ -54,7 +54,7 @@ def _address(word: Word) -> str:
     return f"({', '.join(ranges)})" if len(ranges) > 1 else ranges[0] if ranges else f"{place.addr:#x}"
 
 
-def _register(names: Names, word: Word, name: str, base: str) -> Iterator[str]:
+def _register(names: Names, word: MapRegister, name: str, base: str) -> Iterator[str]:
     members, body = Names(), []
     for part in word.parts:
         place = part.place

@@ -5,10 +5,10 @@ from __future__ import annotations
 import re
 from collections.abc import Iterator
 
-from register_db.describing import entries_of, kind_of, reading_text, spot_text
 from register_db.errors import DatabaseError
-from register_db.exchange.words import Part, Scope, one_line
-from register_db.model import Field
+from register_db.exchange.register_map import Part, Scope, one_line
+from register_db.lookup.describing import entries_of, kind_of, reading_text, spot_text
+from register_db.model.definitions import Field
 
 __all__ = ["render"]
 

@@ -10,8 +10,8 @@ from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
-from register_db.builder import MAX_ELEMENTS
 from register_db.exchange.svd_tree import Node, parse_number, read_tree
+from register_db.loading.builder import MAX_ELEMENTS
 
 __all__ = ["SvdDevice", "SvdField", "SvdPeripheral", "SvdRegister", "read_svd"]
 

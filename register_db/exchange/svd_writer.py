@@ -6,7 +6,7 @@ import re
 from itertools import product
 from xml.etree.ElementTree import Element, SubElement, indent, tostring
 
-from register_db.exchange.words import Names, Part, Scope, Word, remarks
+from register_db.exchange.register_map import MapRegister, Names, Part, Scope, remarks
 
 __all__ = ["render"]
 
@@ -46,7 +46,7 @@ def _fill(parent: Element, **children: object) -> Element:
     return parent
 
 
-def _add_word(registers: Element, names: Names, word: Word, space: str) -> None:
+def _add_word(registers: Element, names: Names, word: MapRegister, space: str) -> None:
     """A register has one dimension in SVD, so an array's outer dimensions are written out."""
     place, stem = word.place, word.name.removeprefix(f"{space}.").replace(".", "_").upper()
     for outer in product(*map(range, place.count[:-1])):

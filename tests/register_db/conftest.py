@@ -2,7 +2,8 @@ import shutil
 
 import pytest
 
-from register_db import Editor, selection
+from register_db import Editor
+from register_db.files import selection
 
 
 @pytest.fixture

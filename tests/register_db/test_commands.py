@@ -8,7 +8,7 @@ from support.findings import m1n1_log
 from support.svd import SVD
 
 import register_db
-from decoders.task_builder import make_stream, make_task
+from decoders.ane.task_builder import make_stream, make_task
 
 PLACE = ("--chip", "h13", "--addr", "0x2f000", "--bits", "7:6")
 

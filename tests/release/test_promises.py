@@ -76,7 +76,10 @@ def test_runs_and_diffs_keep_their_columns_and_attributes(tmp_path):
 @pytest.mark.parametrize("old_path_first", [True, False])
 def test_the_old_path_of_diff_leaves_the_function_in_place(old_path_first):
     lines = ["from workbench.diff.result import Diff", "import workbench; function = workbench.diff"]
-    check = "assert Diff is workbench.Diff and workbench.diff is function and function.__name__ == 'diff'"
+    check = (
+        "import workbench.diff.result as r\n"
+        "assert Diff is r.Diff is workbench.Diff and workbench.diff is function and function.__name__ == 'diff'"
+    )
     subprocess.run([sys.executable, "-c", "\n".join([*lines[:: 1 if old_path_first else -1], check])], check=True)
 
 

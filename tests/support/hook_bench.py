@@ -5,11 +5,11 @@ import json
 import register_db
 from captures.recovery import open_capture
 from tracers.hook_script import Settings, hook_script
-from tracers.simulated.direct_driver import DirectDriver
-from tracers.simulated.firmware_driver import FirmwareDriver
+from tracers.simulated.ane.direct_driver import DirectDriver
+from tracers.simulated.ane.firmware_driver import FirmwareDriver
+from tracers.simulated.ane.network import network_stream
 from tracers.simulated.hypervisor import SimulatedHypervisor
 from tracers.simulated.machine import Machine
-from tracers.simulated.network import network_stream
 from tracers.simulated.target import load_hook
 
 

@@ -1,8 +1,8 @@
 """Small programs made with our own builders."""
 
 import register_db
-from decoders.hwx import build_hwx
-from decoders.task_builder import make_stream, make_task
+from decoders.ane.hwx import build_hwx
+from decoders.ane.task_builder import make_stream, make_task
 
 GENERATIONS = ("h13", "h14", "h15", "h16", "h17", "h18")
 

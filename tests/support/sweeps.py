@@ -7,8 +7,8 @@ import struct
 import tomllib
 
 import register_db
-from decoders.task_builder import make_stream, make_task
-from register_db.database import SHIPPED
+from decoders.ane.task_builder import make_stream, make_task
+from register_db.loading.database import SHIPPED
 
 FREE = 0x5A00
 """The start of some H16 registers that have no name."""

@@ -6,9 +6,9 @@ import register_db
 from captures.events import CaptureInfo
 from captures.schema import batch_from_rows
 from captures.store import write_capture
-from decoders.hwx import build_hwx
-from decoders.task_builder import make_stream, make_task
-from workbench.loading import open_run
+from decoders.ane.hwx import build_hwx
+from decoders.ane.task_builder import make_stream, make_task
+from workbench.core.loading import open_run
 
 BIG = 0xFFFF_FFFF_FFFF_FFFF
 QUEUE_STATUS = 0x1C25000

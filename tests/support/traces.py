@@ -4,7 +4,7 @@ import register_db
 from captures.events import CaptureInfo
 from captures.schema import batch_from_rows
 from captures.store import Capture, write_capture
-from workbench.run import Run
+from workbench.api.run import Run
 
 M1_ANE = 0x26A000000
 M1_MAX_ANE = 0x284000000

@@ -9,11 +9,11 @@ from pathlib import Path
 from captures.events import CaptureInfo
 from captures.schema import batch_from_rows
 from captures.store import write_capture
-from decoders.hwx import build_hwx
-from decoders.task_builder import make_stream, make_task
+from decoders.ane.hwx import build_hwx
+from decoders.ane.task_builder import make_stream, make_task
 from register_db import load_folders
 from workbench.tui.app import WorkbenchApp
-from workbench.tui.look import plain
+from workbench.tui.base.theme import plain
 
 BASE = 0x10000
 STATUS, CONFIG, PUSH, NAMELESS = 0x0, 0x4, 0x8, 0x40

@@ -9,7 +9,7 @@ from collections.abc import Callable, Iterator
 from functools import partial
 from typing import NamedTuple
 
-from tracers.hook.settings import Profile, Spot
+from tracers.hook.settings import FieldPlace, Profile
 
 __all__ = ["DeviceMemory", "Watch"]
 
@@ -96,7 +96,7 @@ class DeviceMemory:
             addr, size = addr + length, size - length
         return runs
 
-    def _root(self) -> tuple[int, list[Spot]] | None:
+    def _root(self) -> tuple[int, list[FieldPlace]] | None:
         """The top table and the address bits that index each level; no levels where the DART is bypassed."""
         profile = self._profile
         levels = [profile["device_address.table_index"], profile["device_address.page_index"]]
@@ -116,7 +116,7 @@ class DeviceMemory:
                 return profile["dart.table_address" + self._first].of(base), levels
         return None
 
-    def _walk(self, table: int, levels: list[Spot], addr: int) -> int | None:
+    def _walk(self, table: int, levels: list[FieldPlace], addr: int) -> int | None:
         size = self._profile.sizes["page_entry"]
         for level in levels:
             chunk, offset = divmod(table + size * level.of(addr), _TABLE_CHUNK)

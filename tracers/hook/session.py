@@ -17,10 +17,10 @@ from typing import Any, NamedTuple
 from captures.events import CaptureInfo
 from captures.journal import journal_path
 from tracers.console import tell
-from tracers.hook.direct import DirectPath
+from tracers.hook.ane.direct import DirectPath
+from tracers.hook.ane.engine import Engine
+from tracers.hook.ane.firmware import FirmwarePath
 from tracers.hook.discovery import FoundEngine, Plan, soc_of
-from tracers.hook.engine import Engine
-from tracers.hook.firmware import FirmwarePath
 from tracers.hook.read_ahead import ReadAhead
 from tracers.hook.settings import Profile, Settings
 from tracers.hook.tap import Tap

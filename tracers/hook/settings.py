@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 from tracers.recorder import MAX_SNAPSHOT
 
-__all__ = ["Profile", "Settings", "Spot"]
+__all__ = ["FieldPlace", "Profile", "Settings"]
 
 
 @dataclass
@@ -34,7 +34,7 @@ class Settings:
     """An interpreter that has mmio-workbench, to seal the capture at the end."""
 
 
-class Spot(NamedTuple):
+class FieldPlace(NamedTuple):
     """A field or register on one chip."""
 
     addr: int
@@ -59,7 +59,7 @@ class Profile:
     """One chip's part of the register database."""
 
     def __init__(self, resolved: Mapping[str, Any]) -> None:
-        self.spots = {name: Spot(*spot) for name, spot in resolved.get("spots", {}).items()}
+        self.spots = {name: FieldPlace(*spot) for name, spot in resolved.get("spots", {}).items()}
         self.sizes: dict[str, int] = resolved.get("sizes", {})
         """Bytes in each structure and device."""
         self.commands: dict[int, str] = dict(resolved.get("commands", []))
@@ -69,16 +69,16 @@ class Profile:
         """The offsets of the devices that lie within the engine."""
         self.power: list[int] = resolved.get("power", [])
 
-    def __getitem__(self, name: str) -> Spot:
+    def __getitem__(self, name: str) -> FieldPlace:
         return self.spots[name]
 
     def has(self, *names: str) -> bool:
         """Whether the database places all of these on this chip."""
         return all(name in self.spots for name in names)
 
-    def elements(self, pattern: str) -> list[Spot]:
+    def elements(self, pattern: str) -> list[FieldPlace]:
         """The elements of an array, such as `tq.buffer[{}][0]`."""
-        found: list[Spot] = []
+        found: list[FieldPlace] = []
         while pattern.format(len(found)) in self.spots:
             found.append(self.spots[pattern.format(len(found))])
         return found

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from tracers.logs.cells import TIME_UNITS
 
-__all__ = ["Column", "describes_accesses", "recognise_columns"]
+__all__ = ["Heading", "describes_accesses", "recognise_columns"]
 
 # Best first: where a table has two, the other is left out.
 _NAMES = {
@@ -30,7 +30,7 @@ _BASES = {"hex": 16, "hexadecimal": 16, "0x": 16, "dec": 10, "decimal": 10}
 _WIDTH_UNITS = {"bit": "bit", "bits": "bit", "byte": "byte", "bytes": "byte"}
 
 
-class Column(NamedTuple):
+class Heading(NamedTuple):
     """Where a column is, and what its name says of its cells. `twice` means that another has the same name."""
 
     at: int
@@ -40,21 +40,21 @@ class Column(NamedTuple):
     twice: bool = False
 
 
-def recognise_columns(keys: Sequence[str]) -> dict[str, Column]:
+def recognise_columns(keys: Sequence[str]) -> dict[str, Heading]:
     """The best column for each role."""
-    best: dict[str, tuple[int, Column]] = {}
+    best: dict[str, tuple[int, Heading]] = {}
     for at, key in enumerate(keys):
         stem, _, last = key.rpartition("_")
         stem = stem.removesuffix("_in")
-        column = Column(at, key)
+        column = Heading(at, key)
         if key in _RANKS:
             role, rank = _RANKS[key]
         elif last in _BASES and stem in _RANKS:
-            (role, rank), column = _RANKS[stem], Column(at, key, base=_BASES[last])
+            (role, rank), column = _RANKS[stem], Heading(at, key, base=_BASES[last])
         elif last in _WIDTH_UNITS and _RANKS.get(stem or "length", ("",))[0] == "width":
-            role, rank, column = "width", -1 if stem else 9, Column(at, key, unit=_WIDTH_UNITS[last])
+            role, rank, column = "width", -1 if stem else 9, Heading(at, key, unit=_WIDTH_UNITS[last])
         elif last in TIME_UNITS and _RANKS.get(stem or "t", ("",))[0] == "time":
-            role, rank, column = "time", -1, Column(at, key, unit=last)
+            role, rank, column = "time", -1, Heading(at, key, unit=last)
         else:
             continue
         if role not in best or rank < best[role][0]:

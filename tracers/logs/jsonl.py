@@ -8,7 +8,7 @@ from collections.abc import Iterable, Iterator
 from functools import lru_cache
 
 from tracers.logs.cells import Cell
-from tracers.logs.columns import Column, describes_accesses, recognise_columns
+from tracers.logs.columns import Heading, describes_accesses, recognise_columns
 from tracers.logs.delimited import column_key
 from tracers.logs.reader import Evidence
 from tracers.logs.source import Chunk
@@ -57,7 +57,7 @@ def _record(number: int, line: str, start: int) -> Record | None:
 
 
 @lru_cache(maxsize=64)
-def _columns(keys: tuple[str, ...]) -> tuple[dict[str, Column], bool]:
+def _columns(keys: tuple[str, ...]) -> tuple[dict[str, Heading], bool]:
     plain = [column_key(key) for key in keys]
     return recognise_columns(plain), describes_accesses(plain)
 

@@ -15,6 +15,7 @@ import pyarrow as pa
 
 from captures.errors import InputError
 from captures.events import CaptureInfo
+from captures.progress import Progress
 from tracers.logs.jsonl import JsonLinesReader
 from tracers.logs.m1n1 import M1n1Reader
 from tracers.logs.maps import MappedRange, parse_maps
@@ -22,7 +23,7 @@ from tracers.logs.mmiotrace import MmiotraceReader
 from tracers.logs.qemu import QemuReader
 from tracers.logs.reader import Evidence, Reader
 from tracers.logs.rwmmio import RwmmioReader
-from tracers.logs.source import Chunk, Progress, opened
+from tracers.logs.source import Chunk, opened
 from tracers.logs.table import TableReader
 
 __all__ = ["ENTRY_POINT_GROUP", "MAX_PREAMBLE_BYTES", "NO_FORMAT", "read_log"]

@@ -21,14 +21,14 @@ import numpy as np
 import pyarrow as pa
 
 from captures.errors import InputError
+from captures.progress import Progress
 
-__all__ = ["MAX_LINE_BYTES", "MAX_TEXT_BYTES", "Chunk", "Progress", "Source", "clean", "decode", "is_log", "opened"]
+__all__ = ["MAX_LINE_BYTES", "MAX_TEXT_BYTES", "Chunk", "LogFile", "clean", "decode", "is_log", "opened"]
 
 MAX_LINE_BYTES = 1 << 20
 MAX_TEXT_BYTES = 32 << 30
 CHUNK_BYTES = 4 << 20
 
-Progress = Callable[[int, int | None], object]
 
 _HEAD_BYTES = 64 << 10
 _COMPRESSIONS = {
@@ -101,18 +101,18 @@ def clean(data: bytes) -> bytes:
 
 
 @contextmanager
-def opened(path: str | os.PathLike[str] | BinaryIO) -> Iterator[Source]:
+def opened(path: str | os.PathLike[str] | BinaryIO) -> Iterator[LogFile]:
     """Open a path, `-` for standard input, or a binary stream."""
     if not isinstance(path, str | os.PathLike):
-        yield Source(path, str(getattr(path, "name", "input")))
+        yield LogFile(path, str(getattr(path, "name", "input")))
     elif os.fspath(path) == "-":
-        yield Source(sys.stdin.buffer, "standard input")
+        yield LogFile(sys.stdin.buffer, "standard input")
     else:
         with open(path, "rb") as file:
-            yield Source(file, os.fspath(path))
+            yield LogFile(file, os.fspath(path))
 
 
-class Source:
+class LogFile:
     """An open file, which is read once from start to end, so it may be a pipe."""
 
     def __init__(self, file: BinaryIO, name: str) -> None:

@@ -12,7 +12,7 @@ import pyarrow as pa
 from captures.errors import InputError
 from captures.events import CUT_SHORT
 from tracers.logs.cells import Bare, Cell, Hex, is_empty, read_kind, read_number, read_time, read_width
-from tracers.logs.columns import Column
+from tracers.logs.columns import Heading
 from tracers.logs.fields import UNREADABLE, note_of
 from tracers.logs.maps import MappedRange
 from tracers.logs.reader import Evidence, Reader
@@ -35,7 +35,7 @@ class Record(NamedTuple):
     """A row of a table. `fault` says why it can't be read; `open_ended` that the file ends inside its last cell."""
 
     line: int
-    columns: dict[str, Column]
+    columns: dict[str, Heading]
     cells: Sequence[Cell]
     note: str = ""
     fault: str = ""
@@ -117,7 +117,7 @@ class TabularReader(Reader):
             event["note"] = "; ".join(filter(None, (*map(note_of, notes), event.get("note")))) or None
         return event
 
-    def _time(self, cell: Cell, column: Column) -> int | None:
+    def _time(self, cell: Cell, column: Heading) -> int | None:
         try:
             time = read_time(cell, column.unit)
         except (ValueError, OverflowError):

@@ -11,7 +11,7 @@ from captures.errors import InputError
 from captures.journal import journal_path
 from captures.recovery import open_capture
 from register_db import Database
-from tracers.simulated.network import network_program, network_stream
+from tracers.simulated.ane.network import network_program, network_stream
 from tracers.simulated.target import simulate
 
 __all__ = ["Demo", "record_demo"]

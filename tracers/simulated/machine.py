@@ -8,7 +8,7 @@ from typing import Any
 from zlib import crc32
 
 from captures.errors import InputError
-from decoders.address_map import AddressMap
+from decoders.mmio.address_map import AddressMap
 from register_db import Chip, Database, Placed, Value
 from tracers.simulated.steps import Access, Description, Step, Store
 

@@ -10,13 +10,13 @@ from typing import Any
 
 from captures.errors import InputError
 from captures.recovery import seal
-from decoders.programs import read_program
-from decoders.task_set import Stream
+from decoders.ane.programs import read_program
+from decoders.ane.task_set import Stream
 from register_db import Chip, Database
 from tracers.hook_script import Settings, hook_script
 from tracers.recorder import check_output
-from tracers.simulated.direct_driver import DirectDriver
-from tracers.simulated.firmware_driver import FirmwareDriver
+from tracers.simulated.ane.direct_driver import DirectDriver
+from tracers.simulated.ane.firmware_driver import FirmwareDriver
 from tracers.simulated.hypervisor import SimulatedHypervisor
 from tracers.simulated.machine import Machine
 from tracers.simulated.steps import Mark, Step

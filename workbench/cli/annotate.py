@@ -10,12 +10,12 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from captures.errors import InputError
+from workbench.analysis.inference import MAX_CHANCE
 from workbench.cli.db_options import AuthorOption, report
 from workbench.cli.options import ChipOption, DbOption, FilesArgument, PartialOption, TableFormatOption, load_folders
 from workbench.cli.terminal import paint, print_lines, warn
-from workbench.infer import MAX_CHANCE
-from workbench.json_lines import json_lines
-from workbench.text import count_of, printable
+from workbench.core.text import count_of, printable
+from workbench.render.json_lines import json_lines
 
 if TYPE_CHECKING:
     import pyarrow as pa
@@ -50,9 +50,9 @@ def unknowns(
     partial: PartialOption = False,
 ) -> None:
     """Rank the bits that are set and have no name, with their values and the fields that they move with."""
-    from workbench.export.grid import aligned
-    from workbench.task_text import unknown_name
-    from workbench.unknowns.ranking import rank_bits
+    from decoders.words import unknown_name
+    from workbench.analysis.unknowns.ranking import rank_bits
+    from workbench.render.grid import aligned
 
     runs = load_folders(files, chip, db, partial)
     ranking = rank_bits(runs, space or ())
@@ -124,9 +124,9 @@ def infer(
 ) -> None:
     """Find the bits that encode each label of a table of samples."""
     import register_db
-    from workbench.infer.inference import run_inference
-    from workbench.infer.promotion import promote_suggestion
-    from workbench.infer.report import inference_lines
+    from workbench.analysis.inference.inference import run_inference
+    from workbench.analysis.inference.promotion import promote_suggestion
+    from workbench.render.suggestions import inference_lines
 
     if promote is None and (name or bits or why or author):
         raise InputError("--as, --bits, --why and --author go with --promote N")

@@ -12,7 +12,7 @@ from register_db.errors import DatabaseError, did_you_mean
 from workbench.cli.db_options import FormatOption, aligned, print_json, revision_lines
 from workbench.cli.options import DbOption
 from workbench.cli.terminal import print_lines, warn
-from workbench.text import count_of, printable
+from workbench.core.text import count_of, printable
 
 __all__ = ["app"]
 
@@ -28,7 +28,7 @@ def log(
 ) -> None:
     """List revisions, newest first, with their author, reason and evidence."""
     import register_db
-    from register_db.versions import history_of
+    from register_db.history.versions import history_of
 
     history, names = history_of(db), {name}
     with suppress(DatabaseError):
@@ -54,7 +54,7 @@ def diff(
 ) -> None:
     """Compare two revisions, or two generations."""
     import register_db
-    from register_db.comparing import compare
+    from register_db.lookup.comparing import compare
 
     rows = [row for row in compare(a, b, db) if space in (None, row.space)]
     if space and not rows and space not in (spaces := {block.space for block in register_db.load(db).blocks.values()}):

@@ -12,7 +12,7 @@ import typer
 
 from workbench.cli.options import DbOption
 from workbench.cli.terminal import paint, print_lines, warn
-from workbench.text import printable
+from workbench.core.text import printable
 
 if TYPE_CHECKING:
     from register_db import Edit, Revision

@@ -11,7 +11,7 @@ import typer
 from workbench.cli.db_options import BasisFilter, ChipsOption, FormatOption, aligned, print_json, revision_lines
 from workbench.cli.options import ChipOption, DbOption, FilesArgument, PartialOption, load_folders
 from workbench.cli.terminal import paint, print_lines, warn
-from workbench.text import printable
+from workbench.core.text import printable
 
 if TYPE_CHECKING:
     from register_db import Database, Field
@@ -37,7 +37,7 @@ def show(
 ) -> None:
     """Show a field with its places, sources and history, or list a block, a device or everything."""
     import register_db
-    from register_db.describing import entries_named, field_data
+    from register_db.lookup.describing import entries_named, field_data
 
     known = register_db.load(db).only(basis)
     fields = entries_named(known, name, known.chips.named(chip), status)
@@ -62,8 +62,8 @@ def search(
 ) -> None:
     """Search fields, rejected ideas, experiment notes and the reasons for revisions."""
     import register_db
-    from register_db import searching
-    from register_db.describing import field_data, spot_text
+    from register_db.lookup import searching
+    from register_db.lookup.describing import field_data, spot_text
 
     known = register_db.load(db).only(basis)
     found = searching.search(known, " ".join(words), known.chips.named(chip), status)
@@ -97,7 +97,7 @@ def coverage(
     db: DbOption = None,
 ) -> None:
     """Show, for each generation, what share of the bits that the files set have a name, and how sure it is."""
-    from workbench.unknowns.coverage import coverage as measure
+    from workbench.analysis.unknowns.coverage import coverage as measure
 
     runs = load_folders(files, chip, db, partial)
     known = runs[0].db.only(basis)
@@ -115,8 +115,8 @@ def coverage(
 
 
 def _row(db: Database, field: Field) -> tuple[str, ...]:
-    from register_db.describing import kind_of, spot_text
-    from register_db.model import STATUSES
+    from register_db.lookup.describing import kind_of, spot_text
+    from register_db.model.definitions import STATUSES
 
     places = [place for place in field.places if place.status != "rejected"] or field.places
     spots = list(dict.fromkeys(map(spot_text, places)))
@@ -144,8 +144,8 @@ def _listing(db: Database, fields: Sequence[Field]) -> Iterator[str]:
 
 
 def _field_lines(db: Database, field: Field) -> Iterator[str]:
-    from register_db.describing import kind_of, reading_text, spot_text
-    from register_db.searching import revisions_of
+    from register_db.lookup.describing import kind_of, reading_text, spot_text
+    from register_db.lookup.searching import revisions_of
 
     traits = (
         f"{kind_of(db, field)} in space {field.space}",

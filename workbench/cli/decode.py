@@ -31,7 +31,7 @@ def decode(
     partial: PartialOption = False,
 ) -> None:
     """Show a file's events and tasks with their names."""
-    from workbench.listing import Listing
+    from workbench.render.listing import Listing
 
     (run,) = load_runs([file], chip, db, partial)
     listing = Listing(run, where, only)

@@ -9,13 +9,13 @@ from typing import TYPE_CHECKING, Annotated, Literal
 import typer
 
 from captures.errors import InputError
+from workbench.analysis.diffing.options import RULES, Options
 from workbench.cli.options import ChipOption, DbOption, PartialOption, load_runs
 from workbench.cli.terminal import is_interactive, paint, print_lines
-from workbench.diff.options import RULES, Options
 
 if TYPE_CHECKING:
-    from workbench.diff.many import Matrix
-    from workbench.diff.result import Diff
+    from workbench.analysis.diffing.matrix import Matrix
+    from workbench.api.diff import Diff
 
 __all__ = ["app", "show_diff"]
 
@@ -51,7 +51,7 @@ def diff(
     partial: PartialOption = False,
 ) -> None:
     """Show what changed between runs. Exits with 1 if they differ."""
-    from workbench.diff.formats import report_lines
+    from workbench.render.diff.formats import report_lines
 
     if len(files) < 2:
         raise InputError("diff needs two files or more")
@@ -69,7 +69,7 @@ def show_diff(files: Sequence[str | Path]) -> None:
 
         run_tui([str(file) for file in files])
     else:
-        from workbench.diff.formats import report_lines
+        from workbench.render.diff.formats import report_lines
 
         print_lines(report_lines(_compare(files, None, None, False, None, Options()), "text", paint=paint))
 
@@ -77,9 +77,9 @@ def show_diff(files: Sequence[str | Path]) -> None:
 def _compare(
     files: Sequence[str | Path], chip: str | None, db: str | None, partial: bool, baseline: str | None, options: Options
 ) -> Diff | Matrix:
-    from workbench.diff.many import Matrix
-    from workbench.diff.result import Diff
-    from workbench.loading import each_chip
+    from workbench.analysis.diffing.matrix import Matrix
+    from workbench.api.diff import Diff
+    from workbench.core.loading import each_chip
 
     chips = each_chip(chip, len(files))
     repeats = [baseline] if baseline else []

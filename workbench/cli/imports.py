@@ -14,7 +14,7 @@ import typer
 from workbench.cli.options import ChipOption, DbOption, ForceOption, LabelOption, PartialOption, parse_labels
 from workbench.cli.status_line import StatusLine
 from workbench.cli.terminal import warn
-from workbench.text import count_of, printable
+from workbench.core.text import count_of, printable
 
 __all__ = ["app"]
 
@@ -51,7 +51,7 @@ def import_(
     force: ForceOption = False,
 ) -> None:
     """Turn a log, a table or a program into a capture, and account for every line."""
-    from workbench.loading import import_file
+    from workbench.core.loading import import_file
 
     name = "standard input" if file == "-" else file
     labels = parse_labels(label)

@@ -8,7 +8,7 @@ from typing import Annotated, Literal
 import typer
 
 from workbench.cli.options import ChipOption, DbOption, PartialOption, load_runs
-from workbench.text import printable
+from workbench.core.text import printable
 
 __all__ = ["app"]
 
@@ -24,7 +24,7 @@ def info(
     style: Annotated[Literal["text", "json"], typer.Option("--format", help="JSON has one object a file.")] = "text",
 ) -> None:
     """Say what a file is: its chip, source, labels, tensors and counts."""
-    from workbench.overview import chip_text, overview, overview_rows
+    from workbench.render.overview import chip_text, overview, overview_rows
 
     for number, run in enumerate(load_runs(files, chip, db, partial)):
         facts = overview(run)

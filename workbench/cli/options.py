@@ -13,7 +13,7 @@ from captures.errors import InputError
 from workbench.cli.terminal import warn
 
 if TYPE_CHECKING:
-    from workbench.run import Run
+    from workbench.api.run import Run
 
 __all__ = [
     "ChipOption",
@@ -80,9 +80,10 @@ def parse_labels(pairs: Sequence[str] | None) -> dict[str, str]:
 
 def load_runs(files: Sequence[str | Path], chip: str | None, db: str | None, partial: bool = False) -> list[Run]:
     """Load files as `--chip`, `--db` and `--partial` say, and print their notices to standard error."""
-    from workbench.loading import load_each
+    from workbench.api.run import Run
+    from workbench.core.loading import load_each
 
-    runs = load_each(files, chip, db, partial=partial)
+    runs = list(map(Run.of, load_each(files, chip, db, partial=partial)))
     for run in runs:
         for notice in run.notices:
             warn(f"{run.name}: {notice}")
@@ -91,6 +92,6 @@ def load_runs(files: Sequence[str | Path], chip: str | None, db: str | None, par
 
 def load_folders(files: Sequence[str], chip: str | None, db: str | None, partial: bool) -> list[Run]:
     """`load_runs`, with a folder standing for its captures and programs."""
-    from workbench.runs import files_in
+    from workbench.core.loading import files_in
 
     return load_runs([str(file) for file in files_in(files)], chip, db, partial)

@@ -7,7 +7,7 @@ import sys
 import time
 from contextlib import suppress
 
-from workbench.text import printable
+from workbench.core.text import printable
 
 __all__ = ["StatusLine"]
 

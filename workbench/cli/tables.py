@@ -22,12 +22,12 @@ from workbench.cli.options import (
     load_runs,
 )
 from workbench.cli.terminal import print_lines, warn
-from workbench.text import count_of, printable
+from workbench.core.text import count_of, printable
 
 if TYPE_CHECKING:
     import pyarrow as pa
 
-    from workbench.run import Run
+    from workbench.api.run import Run
 
 __all__ = ["app"]
 
@@ -107,8 +107,8 @@ def sql(
     """Query the decoded tables of any number of runs with DuckDB."""
     from captures.atomic import refuse_existing
     from workbench.export import write_csv, write_jsonl
-    from workbench.export.grid import grid_lines
     from workbench.export.request import format_of, save_table
+    from workbench.render.grid import grid_lines
     from workbench.tables.queries import query_reader
 
     output = None if output == "-" else output
@@ -144,10 +144,10 @@ def _report_command(name: str, noun: str, about: str, text_of: Callable[[Run, pa
         db: DbOption = None,
         partial: PartialOption = False,
     ) -> None:
-        from workbench.dataflow.table import dataflow_totals
+        from workbench.analysis.ane.dataflow import dataflow_totals
         from workbench.export.request import ExportRequest, export_to_stream, provenance
-        from workbench.json_lines import json_lines
-        from workbench.overview import headline
+        from workbench.render.json_lines import json_lines
+        from workbench.render.overview import headline
 
         (run,) = load_runs([file], chip, db, partial)
         if name == "dataflow" and not len(run.task_set):
@@ -168,14 +168,14 @@ def _report_command(name: str, noun: str, about: str, text_of: Callable[[Run, pa
 
 
 def _dataflow_text(run: Run, table: pa.Table) -> Iterable[str]:
-    from workbench.dataflow.table_text import dataflow_lines
+    from workbench.render.ane.dataflow import dataflow_lines
 
     block = "\u2588" if "utf" in (sys.stdout.encoding or "").lower() else "#"
     return dataflow_lines(run, table, shutil.get_terminal_size((100, 24)).columns, block)
 
 
 def _jobs_text(run: Run, table: pa.Table) -> Iterable[str]:
-    from workbench.dataflow.jobs_text import jobs_lines
+    from workbench.render.jobs import jobs_lines
 
     return jobs_lines(run, table)
 

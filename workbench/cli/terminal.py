@@ -7,7 +7,7 @@ import sys
 from collections.abc import Iterable
 from itertools import islice
 
-from workbench.text import printable
+from workbench.core.text import printable
 
 __all__ = ["is_interactive", "paint", "print_lines", "warn"]
 

@@ -14,13 +14,13 @@ import pyarrow as pa
 from captures.arrays import Numbers, text_codes, to_arrow, to_numpy
 from captures.errors import InputError
 from captures.events import KINDS
-from decoders.accesses import WRITE, kind_codes
-from workbench.dataflow.jobs import jobs_table
-from workbench.loading import Progress
+from captures.progress import Progress
+from decoders.mmio.accesses import WRITE, kind_codes
+from workbench.analysis.jobs import jobs_table
 from workbench.tables.selection import Selection
 
 if TYPE_CHECKING:
-    from workbench.run import Run
+    from workbench.core.run import RunData
 
 __all__ = ["write_perfetto"]
 
@@ -33,7 +33,7 @@ _JOB_FACTS = ("job", "tasks", "submission", "doorbell", "completion", "interrupt
 Entry = dict[str, Any]
 
 
-def write_perfetto(runs: Sequence[Run], where: str | None, stream: TextIO, progress: Progress | None) -> int:
+def write_perfetto(runs: Sequence[RunData], where: str | None, stream: TextIO, progress: Progress | None) -> int:
     """Write each run as a process that starts at time 0. A job is kept if `where` keeps its submission."""
     for run in runs:
         if run.is_program:
@@ -53,7 +53,7 @@ def write_perfetto(runs: Sequence[Run], where: str | None, stream: TextIO, progr
 class _Timeline:
     """One run's entries. Times are in nanoseconds from its start until they are written."""
 
-    def __init__(self, run: Run, position: int) -> None:
+    def __init__(self, run: RunData, position: int) -> None:
         self.run = run
         self.pid = position + 1
         capture = run.capture

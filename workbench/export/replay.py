@@ -9,12 +9,12 @@ from typing import TYPE_CHECKING, Any, NamedTuple, TextIO
 
 from captures.errors import InputError
 from captures.events import PIECE
-from workbench.loading import Progress
+from captures.progress import Progress
+from workbench.core.text import count_of
 from workbench.tables.selection import Selection
-from workbench.text import count_of
 
 if TYPE_CHECKING:
-    from workbench.run import Run
+    from workbench.core.run import RunData
 
 __all__ = ["MAX_REPLAYED", "write_replay"]
 
@@ -24,7 +24,7 @@ _COLUMNS = ("seq", "kind", "cpu", "addr", "width", "value", "register", "name", 
 
 # The first two lines hold none of the user's text, since Python looks there for an encoding.
 _HEAD = '''#!/usr/bin/env python3
-"""Repeats recorded register accesses through m1n1's proxy. Run it with m1n1's proxyclient folder on PYTHONPATH.
+"""Repeats recorded register accesses through m1n1's proxy. RunData it with m1n1's proxyclient folder on PYTHONPATH.
 
 Touching a device that is powered down hangs the machine: power it up first, or replay a span that does.
 Memory is not restored: buffers, page tables and tasks must already be where these writes say that they are.
@@ -82,7 +82,7 @@ def _comment(text: Any) -> str:
     return "# " + ascii(str(text))[1:-1]
 
 
-def write_replay(runs: Sequence[Run], where: str | None, stream: TextIO, progress: Progress | None) -> int:
+def write_replay(runs: Sequence[RunData], where: str | None, stream: TextIO, progress: Progress | None) -> int:
     """Write the script, and return how many accesses it stands for."""
     if len(runs) != 1:
         raise InputError("a replay script is of one run; give one file")

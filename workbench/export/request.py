@@ -13,19 +13,19 @@ import pyarrow as pa
 
 from captures.atomic import atomic_output
 from captures.errors import InputError
-from workbench.event_columns import HEX_COLUMNS
+from captures.progress import Progress
+from workbench.core.event_columns import HEX_COLUMNS
 from workbench.export.parquet import write_parquet
 from workbench.export.perfetto import write_perfetto
 from workbench.export.replay import write_replay
 from workbench.export.spans import find_span
 from workbench.export.text_tables import write_csv, write_jsonl
-from workbench.loading import Progress
 from workbench.tables.selection import Columns, Selection
 from workbench.version import __version__
 from workbench.where.filters import table_of
 
 if TYPE_CHECKING:
-    from workbench.run import Run
+    from workbench.core.run import RunData
 
 __all__ = ["ExportRequest", "export_to_file", "export_to_stream", "format_of", "provenance", "save_table"]
 
@@ -40,7 +40,7 @@ _SUFFIXES = {
     ".py": "replay",
 }
 _TEXT_WRITERS = {"csv": write_csv, "jsonl": write_jsonl}
-_EVENT_WRITERS: dict[str, Callable[[Sequence[Run], str | None, TextIO, Progress | None], int]] = {
+_EVENT_WRITERS: dict[str, Callable[[Sequence[RunData], str | None, TextIO, Progress | None], int]] = {
     "perfetto": write_perfetto,
     "replay": write_replay,
 }
@@ -50,7 +50,7 @@ _EVENT_WRITERS: dict[str, Callable[[Sequence[Run], str | None, TextIO, Progress 
 class ExportRequest:
     """The arguments of `mmio export`."""
 
-    runs: Sequence[Run]
+    runs: Sequence[RunData]
     labelled: bool = False
     table: str | None = None
     columns: Columns = None
@@ -95,7 +95,7 @@ def format_of(path: str | os.PathLike[str], given: str | None, formats: Sequence
     return found
 
 
-def provenance(runs: Sequence[Run]) -> dict[str, Any]:
+def provenance(runs: Sequence[RunData]) -> dict[str, Any]:
     """What an export was made from."""
     return {
         "version": __version__,
@@ -129,7 +129,7 @@ def export_to_stream(request: ExportRequest, stream: TextIO, format: str) -> int
 
 
 @contextmanager
-def _new_file(path: str | os.PathLike[str], runs: Sequence[Run], overwrite: bool) -> Iterator[Path]:
+def _new_file(path: str | os.PathLike[str], runs: Sequence[RunData], overwrite: bool) -> Iterator[Path]:
     if os.path.exists(path) and any(os.path.exists(run.name) and os.path.samefile(run.name, path) for run in runs):
         raise InputError("the output would replace an input; choose another name", path)
     with atomic_output(path, overwrite) as scratch:
@@ -158,7 +158,7 @@ def save_table(
     reader: pa.RecordBatchReader,
     path: str | os.PathLike[str],
     format: str,
-    runs: Sequence[Run],
+    runs: Sequence[RunData],
     about: Mapping[str, Any],
     overwrite: bool,
 ) -> int:

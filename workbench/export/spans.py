@@ -8,12 +8,12 @@ from captures.errors import InputError
 from register_db.errors import did_you_mean
 
 if TYPE_CHECKING:
-    from workbench.run import Run
+    from workbench.core.run import RunData
 
 __all__ = ["find_span"]
 
 
-def find_span(run: Run, span: str) -> tuple[int, int]:
+def find_span(run: RunData, span: str) -> tuple[int, int]:
     """The first and last event of `FIRST..LAST`. Each end is an event's number, a mark's text, or left out."""
     first, dots, last = (part.strip() for part in span.partition(".."))
     if not dots:
@@ -27,7 +27,7 @@ def find_span(run: Run, span: str) -> tuple[int, int]:
     return start, end
 
 
-def _event(run: Run, end: str, earliest: int) -> int:
+def _event(run: RunData, end: str, earliest: int) -> int:
     if end.isdecimal() and len(end) < 20:
         return int(end)
     marks = run.capture.rows_of_kind("mark")

@@ -13,8 +13,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from captures.arrays import to_text
-from workbench.json_lines import json_value
-from workbench.text import printable
+from workbench.core.text import printable
+from workbench.render.json_lines import json_value
 
 __all__ = ["write_csv", "write_jsonl"]
 

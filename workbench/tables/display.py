@@ -1,25 +1,22 @@
-"""How tables and runs show in Jupyter and at the prompt: escaped, and with hex where people expect it."""
+"""How a DataFrame shows in Jupyter and at the prompt: escaped, and with hex where people expect it."""
 
 from __future__ import annotations
 
-from collections.abc import Callable, Collection, Iterable, Mapping
-from html import escape
+from collections.abc import Callable, Collection, Mapping
 from typing import TYPE_CHECKING, Any, ClassVar
 
 import pandas as pd
 
-from captures.errors import InputError
-from workbench.event_columns import HEX_COLUMNS
-from workbench.text import printable
+from workbench.core.event_columns import HEX_COLUMNS
+from workbench.core.text import printable
 
 if TYPE_CHECKING:
-    from workbench.run import Run
+    pass
 
-__all__ = ["Frame", "facts_html", "run_html", "table_html"]
+__all__ = ["WRAPPER", "Frame", "table_html"]
 
 # Keeps MathJax from reading a user's dollar signs as mathematics.
-_WRAPPER = '<div class="tex2jax_ignore mathjax_ignore">{}</div>'
-_SHOWN_TASKS = 10
+WRAPPER = '<div class="tex2jax_ignore mathjax_ignore">{}</div>'
 
 
 def _hex(value: Any) -> str:
@@ -56,47 +53,9 @@ def _limits(frame: pd.DataFrame) -> dict[str, Any]:
 def table_html(frame: pd.DataFrame, hexadecimal: Collection[str] = (), index: bool = False) -> str:
     """A table within pandas' display limits. Unsigned addresses and values, and the named columns, are in hex."""
     frame = _with_safe_headings(frame)
-    return _WRAPPER.format(
+    return WRAPPER.format(
         pd.DataFrame.to_html(frame, formatters=_formatters(frame, hexadecimal), index=index, border=0, **_limits(frame))
     )
-
-
-def facts_html(title: str, facts: Mapping[str, object], notices: Iterable[str] = ()) -> str:
-    """A heading, a list of facts without the empty ones, and warnings."""
-    rows = "".join(
-        f'<tr><th style="text-align:left">{escape(printable(name))}</th>'
-        f'<td style="text-align:left">{escape(printable(fact))}</td></tr>'
-        for name, fact in facts.items()
-        if fact not in (None, "")
-    )
-    warnings = "".join(f"<p><em>Notice: {escape(printable(notice))}</em></p>" for notice in notices)
-    return _WRAPPER.format(f"<p><strong>{escape(printable(title))}</strong></p><table>{rows}</table>{warnings}")
-
-
-def run_html(run: Run) -> str:
-    """What a run is, with its first tasks and events."""
-    from workbench.overview import headline
-    from workbench.tables.frames import to_frame
-
-    try:
-        tasks = len(run.task_set)
-    except InputError:
-        tasks = 0  # the notices say why
-    facts = {
-        "source": headline(run),
-        "labels": ", ".join(f"{key}={value}" for key, value in run.info.labels.items()),
-        "events": None if run.is_program else f"{len(run.capture):,}",
-        "tasks": f"{tasks:,}" if tasks else None,
-        "clock": run.info.clock,
-        "database": run.db.revision,
-    }
-    html = facts_html(run.name, facts, run.notices)
-    if shown := range(min(tasks, _SHOWN_TASKS)):
-        html += table_html(pd.DataFrame({"task": shown, "summary": list(map(run.summary, shown))}))
-    if not run.is_program and run.capture.group_count:
-        first = run.decode_batch(run.capture.read_group(0).slice(0, _SHOWN_TASKS))
-        html += table_html(to_frame(first.select(["seq", "kind", "device", "register", "addr", "value", "name"])))
-    return html
 
 
 class Frame(pd.DataFrame):

@@ -12,9 +12,9 @@ import pyarrow as pa
 from captures.arrays import coded_text, to_arrow
 
 if TYPE_CHECKING:
-    from workbench.run import Run
+    from workbench.core.run import RunData
 
-__all__ = ["PROVENANCE", "run_columns"]
+__all__ = ["PROVENANCE", "run_columns", "runs_table"]
 
 PROVENANCE = ("chip", "simulated", "database_revision")
 """Columns that any table has for the asking."""
@@ -32,7 +32,7 @@ def _label(values: Sequence[str | None]) -> pa.Array:
     return to_arrow(np.array([int(v or 0) for v in values], np.int64), np.array([v is not None for v in values]))
 
 
-def run_columns(runs: Sequence[Run], taken: Collection[str] = ()) -> dict[str, pa.Array]:
+def run_columns(runs: Sequence[RunData], taken: Collection[str] = ()) -> dict[str, pa.Array]:
     """`run`, each label and `PROVENANCE`, with one value a run. A label whose name is taken becomes `label.NAME`."""
     columns = {"run": _text([run.name for run in runs])}
     # SQL and Spark don't tell letter cases apart.
@@ -48,3 +48,16 @@ def run_columns(runs: Sequence[Run], taken: Collection[str] = ()) -> dict[str, p
         "simulated": to_arrow(np.array([run.info.simulated for run in runs], np.bool_)),
         "database_revision": _text([run.db.revision for run in runs]),
     }
+
+
+def runs_table(runs: Sequence[RunData]) -> pa.Table:
+    """One row a run."""
+    each = np.arange(len(runs))
+    facts = {
+        "generation": coded_text(each, [run.chip.generation.name if run.chip.generation else None for run in runs]),
+        "source": coded_text(each, [run.info.source for run in runs]),
+        "clock": coded_text(each, [run.info.clock for run in runs]),
+        "recovered": to_arrow(np.array([run.info.recovered for run in runs], np.bool_)),
+        "events": to_arrow(np.array([len(run.capture) for run in runs], np.int64)),
+    }
+    return pa.table(run_columns(runs, facts) | facts)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 import tempfile
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from typing import TYPE_CHECKING, Any
 
@@ -14,18 +14,17 @@ import pyarrow.dataset
 
 from captures.errors import InputError
 from register_db import DatabaseError
-from workbench.loading import DbArgument, PathArgument
-from workbench.run import Run
-from workbench.runs import load_many, runs_table
-from workbench.tables.frames import to_frame
-from workbench.tables.labels import PROVENANCE
+from workbench.core.run import RunData
+from workbench.tables.catalogue import TABLES
+from workbench.tables.labels import PROVENANCE, runs_table
 from workbench.tables.selection import Selection
-from workbench.tables.sources import TABLES
 
 if TYPE_CHECKING:
-    import pandas as pd
+    pass
 
-__all__ = ["query_reader", "sql"]
+__all__ = [
+    "query_reader",
+]
 
 _PIECES = re.compile(
     r"""--[^\n]*|/\*.*?\*/|\b[eE]'(?:[^'\\]|\\.)*'|'[^']*'|\$(?P<tag>\w*)\$.*?\$(?P=tag)\$
@@ -77,7 +76,9 @@ class _View(pyarrow.dataset.Dataset):  # type: ignore[misc]
         return _Scan(pa.RecordBatchReader.from_batches(pa.schema(map(self.schema.field, wanted)), batches()))
 
 
-def _register(connection: duckdb.DuckDBPyConnection, query: str, runs: Sequence[Run], faults: list[Exception]) -> None:
+def _register(
+    connection: duckdb.DuckDBPyConnection, query: str, runs: Sequence[RunData], faults: list[Exception]
+) -> None:
     """Make the views that a query mentions, with the fields that it mentions as columns."""
     names = {(piece["quoted"] or piece["word"] or "").lower() for piece in _PIECES.finditer(query)}
     lists_tables = bool(names & {"tables", "information_schema"})
@@ -102,7 +103,7 @@ def _cause(error: Exception) -> str:
 
 
 @contextmanager
-def query_reader(query: str, runs: Sequence[Run], memory: str | None = None) -> Iterator[pa.RecordBatchReader]:
+def query_reader(query: str, runs: Sequence[RunData], memory: str | None = None) -> Iterator[pa.RecordBatchReader]:
     """The result of a query as a stream, valid inside the block. Beyond `memory`, DuckDB spills to a scratch folder."""
     faults: list[Exception] = []
 
@@ -133,16 +134,3 @@ def query_reader(query: str, runs: Sequence[Run], memory: str | None = None) -> 
                 yield pa.RecordBatchReader.from_batches(reader.schema, checked(reader))
         except duckdb.Error as error:
             raise failure(error) from None
-
-
-def sql(
-    query: str,
-    paths: PathArgument | Iterable[PathArgument | Run],
-    chip: str | Sequence[str | None] | None = None,
-    db: DbArgument = None,
-    *,
-    memory: str | None = None,
-) -> pd.DataFrame:
-    """Query the views events, tasks, writes, unknowns, dataflow, jobs and runs of some files, runs or a folder."""
-    with query_reader(query, list(load_many(paths, chip, db)), memory) as reader:
-        return to_frame(reader)

@@ -14,14 +14,14 @@ from captures.arrays import to_arrow
 from captures.errors import InputError
 from captures.schema import TEXT
 from register_db import Field
+from workbench.tables.catalogue import source_of
 from workbench.tables.labels import PROVENANCE, run_columns
-from workbench.tables.sources import source_of
 
 if TYPE_CHECKING:
     import pandas as pd
 
-    from workbench.loading import Progress
-    from workbench.run import Run
+    from captures.progress import Progress
+    from workbench.core.run import RunData
 
 __all__ = ["Columns", "Selection"]
 
@@ -33,7 +33,12 @@ class Selection:
     """Checks its columns and filter when it is made, and reads rows only when asked. `labelled` adds runs' labels."""
 
     def __init__(
-        self, runs: Sequence[Run], table: str, columns: Columns = None, where: str | None = None, labelled: bool = False
+        self,
+        runs: Sequence[RunData],
+        table: str,
+        columns: Columns = None,
+        where: str | None = None,
+        labelled: bool = False,
     ) -> None:
         self.runs = runs
         self.table = table

@@ -14,12 +14,12 @@ from textual.binding import Binding
 from textual.screen import Screen
 
 import register_db
-from workbench.loading import DbArgument, PathArgument, each_chip
-from workbench.tui.look import DARK, LIGHT
-from workbench.tui.opened import Opened, Request, open_all
-from workbench.tui.page import Page, own_bindings
-from workbench.tui.shell import Shell
-from workbench.tui.workspace import Workspace
+from workbench.core.loading import DbArgument, PathArgument, each_chip
+from workbench.tui.base.shell import Shell
+from workbench.tui.base.theme import DARK, LIGHT
+from workbench.tui.models.opened import Opened, Request, open_all
+from workbench.tui.screens.page import Page, own_bindings
+from workbench.tui.screens.workspace import Workspace
 
 __all__ = ["WorkbenchApp", "run_tui"]
 
@@ -86,7 +86,7 @@ class WorkbenchApp(Shell):
         self.push_screen(Workspace(opened))
 
     def action_pick(self) -> None:
-        from workbench.tui.picker import Picker
+        from workbench.tui.screens.picker import Picker
 
         given = self._request
 

@@ -15,7 +15,7 @@ from workbench.where.syntax import COMPARISONS
 from workbench.where.tokens import MAX_LENGTH, Token, spelling, tokenize
 
 if TYPE_CHECKING:
-    from workbench.run import Run
+    from workbench.core.run import RunData
 
 __all__ = ["Completion", "complete"]
 
@@ -32,7 +32,7 @@ class Completion(NamedTuple):
     options: list[str]
 
 
-def complete(text: str, *runs: Run, table: str | pa.Table | None = None) -> Completion:
+def complete(text: str, *runs: RunData, table: str | pa.Table | None = None) -> Completion:
     """Complete the text before the cursor, for `events`, `tasks`, an Arrow table, or by default the first two."""
     if len(text) > MAX_LENGTH:
         return Completion(len(text), [])

@@ -18,7 +18,7 @@ from workbench.where.checking import TRUTHS
 from workbench.where.syntax import Joined, Node, Not, Test
 from workbench.where.tokens import Number, Token
 
-__all__ = ["OPERATORS", "Column", "Fetch", "evaluate"]
+__all__ = ["OPERATORS", "ColumnValues", "Fetch", "evaluate"]
 
 OPERATORS: dict[str, Callable[[Any, Any], Any]] = {
     "==": operator.eq,
@@ -30,7 +30,7 @@ OPERATORS: dict[str, Callable[[Any, Any], Any]] = {
 }
 
 
-class Column(NamedTuple):
+class ColumnValues(NamedTuple):
     """A name's values, with its place if it is a field. `rename` gives a value's name today."""
 
     array: pa.Array
@@ -38,7 +38,7 @@ class Column(NamedTuple):
     rename: Callable[[str], str] = str
 
 
-Fetch = Callable[[str], list[Column]]
+Fetch = Callable[[str], list[ColumnValues]]
 """The columns of a name: one for each element of an array, and none if the chip lacks it."""
 
 
@@ -59,16 +59,16 @@ def evaluate(node: Node, fetch: Fetch, rows: int, second_names: Mapping[Test, To
     return ~found if node.op == "absent" else found
 
 
-def _is_text(column: Column) -> bool:
+def _is_text(column: ColumnValues) -> bool:
     return not pa.types.is_primitive(column.array.type)
 
 
-def _codes(column: Column) -> tuple[Numbers, list[Any]]:
+def _codes(column: ColumnValues) -> tuple[Numbers, list[Any]]:
     array = column.array
     return text_codes(array if pa.types.is_dictionary(array.type) else array.dictionary_encode())
 
 
-def _numbers(column: Column, bits: int | None = None) -> tuple[Numbers, Mask]:
+def _numbers(column: ColumnValues, bits: int | None = None) -> tuple[Numbers, Mask]:
     if _is_text(column):
         codes, texts = _codes(column)
         named = column.place.values if column.place else {}
@@ -96,12 +96,12 @@ def _compare(values: Numbers, op: str, number: Number, place: Place | None) -> M
     return values <= math.floor(number) if op in ("<", "<=") else values >= math.ceil(number)
 
 
-def _text_matches(column: Column, accepts: Callable[[str], bool]) -> Mask:
+def _text_matches(column: ColumnValues, accepts: Callable[[str], bool]) -> Mask:
     codes, texts = _codes(column)
     return np.array([text is not None and accepts(text) for text in texts], np.bool_)[codes]
 
 
-def _test(test: Test, column: Column) -> Mask:
+def _test(test: Test, column: ColumnValues) -> Mask:
     present = to_numpy(column.array.is_valid())[0]
     if test.op in ("absent", "present"):
         return present
@@ -135,7 +135,7 @@ def _test(test: Test, column: Column) -> Mask:
     return present & ~found if test.op in ("!=", "not in") else found
 
 
-def _against(test: Test, column: Column, other: Column) -> Mask:
+def _against(test: Test, column: ColumnValues, other: ColumnValues) -> Mask:
     if _is_text(other):
         numbering: dict[str | None, int] = {None: 0}
         left, right = (

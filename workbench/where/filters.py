@@ -13,18 +13,18 @@ import pyarrow as pa
 
 from captures.arrays import Mask, Numbers, to_arrow
 from captures.store import Capture
-from decoders.task_fields import decode_column
-from register_db.model import DESCRIPTOR_SPACES
-from workbench.event_columns import STORED, EventColumns, raw_columns
-from workbench.field_names import elements_named
+from decoders.columns import decode_column
+from register_db.model.definitions import DESCRIPTOR_SPACES
+from workbench.core.event_columns import STORED, EventColumns, raw_columns
+from workbench.core.field_names import elements_named
 from workbench.where.checking import check_test
-from workbench.where.evaluation import OPERATORS, Column, Fetch, evaluate
+from workbench.where.evaluation import OPERATORS, ColumnValues, Fetch, evaluate
 from workbench.where.scopes import EventScope, Operand, Scope, TableScope, column_operands
 from workbench.where.syntax import Joined, Node, Not, Test, parse, tests_of
 from workbench.where.tokens import MAX_LENGTH, FilterError, Token, tokenize
 
 if TYPE_CHECKING:
-    from workbench.run import Run
+    from workbench.core.run import RunData
 
 __all__ = ["EventFilter", "Filter", "TableFilter", "TaskFilter", "filter_for", "table_of", "task_scope"]
 
@@ -49,12 +49,12 @@ class Filter:
         tokens = (token for test, second in self._second_names.items() for token in (test.name, second) if token)
         self.names = list(dict.fromkeys(token.text for token in tokens if token.text not in self._constants))
 
-    def _evaluate(self, fetch: Fetch, rows: int, run: Run | None) -> Mask:
+    def _evaluate(self, fetch: Fetch, rows: int, run: RunData | None) -> Mask:
         @cache
-        def columns(name: str) -> list[Column]:
+        def columns(name: str) -> list[ColumnValues]:
             if name not in self._constants:
                 return fetch(name)
-            return [Column(self._constants[name].take(to_arrow(np.full(rows, self.scope.runs.index(run)))))]
+            return [ColumnValues(self._constants[name].take(to_arrow(np.full(rows, self.scope.runs.index(run)))))]
 
         return evaluate(self._tree, columns, rows, self._second_names)
 
@@ -62,7 +62,7 @@ class Filter:
 class EventFilter(Filter):
     """A filter for the events of any of some runs."""
 
-    def __init__(self, text: str, *runs: Run, constants: Constants = None) -> None:
+    def __init__(self, text: str, *runs: RunData, constants: Constants = None) -> None:
         super().__init__(text, EventScope(runs), constants)
         self.columns = raw_columns(self.names) or ["kind"]
         """The columns of a capture that `mask` needs."""
@@ -72,33 +72,33 @@ class EventFilter(Filter):
                 self._tree = _replaced(self._tree, test, present := replace(test, op="present"))
                 self._second_names[present] = None
 
-    def mask(self, run: Run, batch: pa.RecordBatch | EventColumns) -> Mask:
+    def mask(self, run: RunData, batch: pa.RecordBatch | EventColumns) -> Mask:
         """Which of a batch of raw events match."""
-        events = batch if isinstance(batch, EventColumns) else EventColumns(run, batch)
+        events = batch if isinstance(batch, EventColumns) else EventColumns(run.locate, batch)
 
         def rename(text: str) -> str:
             found = elements_named(run.db, run.chip, text, self.scope.spaces)
             return found[0].field.name + text[len(text.partition("[")[0]) :] if found else text
 
-        def fetch(name: str) -> list[Column]:
+        def fetch(name: str) -> list[ColumnValues]:
             if name in self.scope.columns:
-                return [Column(events[name], None, rename if name == "register" else str)]
+                return [ColumnValues(events[name], None, rename if name == "register" else str)]
             found = elements_named(run.db, run.chip, name, self.scope.spaces)
-            return [Column(events[name], found[0].place)] if found else []
+            return [ColumnValues(events[name], found[0].place)] if found else []
 
         return self._evaluate(fetch, len(events.batch), run)
 
-    def may_match(self, run: Run, group: int) -> bool:
+    def may_match(self, run: RunData, group: int) -> bool:
         """False if the capture's footer shows that nothing in a row group matches."""
         return self._may_match(self._tree, run.capture, group)
 
-    def group_mask(self, run: Run, group: int) -> Mask:
+    def group_mask(self, run: RunData, group: int) -> Mask:
         """Which events of a row group match. Only the columns that decide it are read, or none at all."""
         if self.may_match(run, group):
             return self.mask(run, run.capture.read_group(group, self.columns))
         return np.zeros(run.capture.group_starts[group + 1] - run.capture.group_starts[group], np.bool_)
 
-    def matches(self, run: Run) -> Iterator[Numbers]:
+    def matches(self, run: RunData) -> Iterator[Numbers]:
         """The `seq` of the matching events, as one array for each row group."""
         for group in range(run.capture.group_count):
             yield np.flatnonzero(self.group_mask(run, group)) + run.capture.group_starts[group]
@@ -132,17 +132,17 @@ def _replaced(node: Node, old: Test, new: Test) -> Node:
     return Joined(node.op, tuple(_replaced(part, old, new) for part in node.parts))
 
 
-def task_scope(runs: Sequence[Run]) -> Scope:
+def task_scope(runs: Sequence[RunData]) -> Scope:
     """The names of the tasks table."""
     scope = Scope(runs, {"task": Operand("number"), "submission": Operand("number")}, DESCRIPTOR_SPACES)
     scope.subject = "tasks"
     return scope
 
 
-def _task_columns(run: Run, name: str) -> list[Column]:
+def _task_columns(run: RunData, name: str) -> list[ColumnValues]:
     tasks = run.task_set
     return [
-        Column(decode_column(placed, *tasks.column(placed.field.space, placed.addr)), placed.place)
+        ColumnValues(decode_column(placed, *tasks.column(placed.field.space, placed.addr)), placed.place)
         for placed in elements_named(run.db, run.chip, name, DESCRIPTOR_SPACES)
     ]
 
@@ -150,15 +150,15 @@ def _task_columns(run: Run, name: str) -> list[Column]:
 class TaskFilter(Filter):
     """A filter for the tasks of any of some runs."""
 
-    def __init__(self, text: str, *runs: Run, constants: Constants = None) -> None:
+    def __init__(self, text: str, *runs: RunData, constants: Constants = None) -> None:
         super().__init__(text, task_scope(runs), constants)
 
-    def mask(self, run: Run) -> Mask:
+    def mask(self, run: RunData) -> Mask:
         """Which of a run's tasks match."""
         submission = run.run_tasks.submission
         own = {"task": to_arrow(np.arange(len(submission))), "submission": to_arrow(submission, submission >= 0)}
         return self._evaluate(
-            lambda name: [Column(own[name])] if name in own else _task_columns(run, name), len(submission), run
+            lambda name: [ColumnValues(own[name])] if name in own else _task_columns(run, name), len(submission), run
         )
 
 
@@ -169,25 +169,25 @@ class TableFilter(Filter):
         self,
         text: str,
         *tables: pa.Table,
-        runs: Sequence[Run] = (),
+        runs: Sequence[RunData] = (),
         subject: str = "this table",
         constants: Constants = None,
     ) -> None:
         super().__init__(text, TableScope(tables, runs, subject), constants)
 
-    def mask(self, table: pa.Table, run: Run | None = None) -> Mask:
+    def mask(self, table: pa.Table, run: RunData | None = None) -> Mask:
         """Which rows of a table match."""
 
-        def fetch(name: str) -> list[Column]:
+        def fetch(name: str) -> list[ColumnValues]:
             if run is None or name in table.column_names:
-                return [Column(table[name].combine_chunks())]
+                return [ColumnValues(table[name].combine_chunks())]
             tasks = table["task"].combine_chunks()
             return [column._replace(array=column.array.take(tasks)) for column in _task_columns(run, name)]
 
         return self._evaluate(fetch, len(table), run)
 
 
-def table_of(text: str, runs: Sequence[Run]) -> str:
+def table_of(text: str, runs: Sequence[RunData]) -> str:
     """`tasks` if a filter names anything of theirs or the runs are programs, and otherwise `events`."""
     pairs = pairwise([Token("and", "", 0, 0), *tokenize(text[:MAX_LENGTH])])
     names = {token.text for last, token in pairs if token.kind == "word" and last.kind in ("and", "or", "not", "(")}
@@ -197,6 +197,6 @@ def table_of(text: str, runs: Sequence[Run]) -> str:
     return "tasks" if is_of_tasks or all(run.is_program for run in runs) else "events"
 
 
-def filter_for(text: str, *runs: Run) -> EventFilter | TaskFilter:
+def filter_for(text: str, *runs: RunData) -> EventFilter | TaskFilter:
     """A filter for the table that its names are of."""
     return TaskFilter(text, *runs) if table_of(text, runs) == "tasks" else EventFilter(text, *runs)

@@ -11,12 +11,12 @@ import pyarrow as pa
 from captures.events import KINDS, TASKS
 from register_db import Placed
 from register_db.errors import did_you_mean
-from register_db.model import DESCRIPTOR_SPACES, STATUSES
-from workbench.event_columns import EVENT_TYPES, distinct_texts
-from workbench.field_names import device_spaces, elements_named
+from register_db.model.definitions import DESCRIPTOR_SPACES, STATUSES
+from workbench.core.event_columns import EVENT_TYPES
+from workbench.core.field_names import device_spaces, elements_named
 
 if TYPE_CHECKING:
-    from workbench.run import Run
+    from workbench.core.run import RunData
 
 __all__ = ["EventScope", "Operand", "Scope", "TableScope", "column_operands"]
 
@@ -38,13 +38,13 @@ class Scope:
 
     subject = "this table"
 
-    def __init__(self, runs: Sequence[Run], columns: dict[str, Operand], spaces: Iterable[str]) -> None:
+    def __init__(self, runs: Sequence[RunData], columns: dict[str, Operand], spaces: Iterable[str]) -> None:
         self.runs = runs
         self.columns = columns
         self.spaces = tuple(spaces)
 
     @cached_property
-    def _by_chip(self) -> list[Run]:
+    def _by_chip(self) -> list[RunData]:
         return list({(run.db.revision, run.chip): run for run in self.runs}.values())
 
     def elements(self, name: str) -> list[Placed]:
@@ -118,7 +118,7 @@ def column_operands(columns: Mapping[str, Sequence[pa.Array]]) -> dict[str, Oper
 class TableScope(Scope):
     """The columns of some Arrow tables. With `runs` and a `task` column, their task fields too."""
 
-    def __init__(self, tables: Sequence[pa.Table], runs: Sequence[Run] = (), subject: str = "this table") -> None:
+    def __init__(self, tables: Sequence[pa.Table], runs: Sequence[RunData] = (), subject: str = "this table") -> None:
         names = tables[0].column_names
         columns = column_operands({name: [table[name].combine_chunks() for table in tables] for name in names})
         super().__init__(runs, columns, DESCRIPTOR_SPACES if "task" in names else ())
@@ -130,7 +130,7 @@ class EventScope(Scope):
 
     subject = "events"
 
-    def __init__(self, runs: Sequence[Run]) -> None:
+    def __init__(self, runs: Sequence[RunData]) -> None:
         super().__init__(runs, {}, dict.fromkeys(space for run in runs for space in device_spaces(run.db)))
         databases = list({run.db.revision: run.db for run in runs}.values())
         devices = [device for db in databases for device in db.devices.values()]
@@ -147,7 +147,7 @@ class EventScope(Scope):
 
         def operand(name: str) -> Operand:
             def seen() -> list[str]:
-                return list(dict.fromkeys(text for run in runs for text in distinct_texts(run, name)))
+                return list(dict.fromkeys(text for run in runs for text in run.distinct_texts(name)))
 
             return _operand(EVENT_TYPES[name], seen, known.get(name, ()))
 

@@ -8,7 +8,7 @@ from fractions import Fraction
 from typing import NamedTuple
 
 from captures.errors import InputError
-from workbench.text import printable
+from workbench.core.text import printable
 
 __all__ = ["KEYWORDS", "MAX_LENGTH", "FilterError", "Number", "Token", "spelling", "tokenize"]
 

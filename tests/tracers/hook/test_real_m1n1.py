@@ -11,8 +11,8 @@ from support.logs import read
 import register_db
 from captures.store import Capture
 from tracers.hook_script import Settings, hook_script
+from tracers.simulated.ane.network import network_stream
 from tracers.simulated.machine import Machine
-from tracers.simulated.network import network_stream
 from tracers.simulated.steps import Access, Interrupt, Mark
 from tracers.simulated.target import guest_steps
 

@@ -6,9 +6,9 @@ from support.hook_bench import accesses, rows_of
 import register_db
 import workbench
 from captures.errors import InputError
+from tracers.simulated.ane.network import network_stream
 from tracers.simulated.hypervisor import SimulatedHypervisor
 from tracers.simulated.machine import Machine
-from tracers.simulated.network import network_stream
 from tracers.simulated.target import simulate, simulate_files
 
 

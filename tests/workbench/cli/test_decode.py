@@ -12,7 +12,7 @@ from support.programs import add_fields, save_hwx, stream_of
 from support.traces import DOORBELL, ane_write, mark, save
 
 import workbench
-from decoders.container import Tensor
+from decoders.ane.container import Tensor
 
 MMIO = Path(sys.executable).with_name("mmio")
 CONV = add_fields(

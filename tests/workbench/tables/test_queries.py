@@ -8,8 +8,8 @@ from support.tables import BIG, EVENTS, capture_file, program_file
 
 from captures.errors import InputError
 from captures.store import Capture
-from workbench.runs import load_many
-from workbench.tables.queries import sql
+from workbench.api.runs import load_many
+from workbench.api.sql import sql
 
 HOSTILE = "x'); DROP VIEW events; --\"*[a]"
 

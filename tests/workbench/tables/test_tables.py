@@ -12,9 +12,9 @@ from captures.errors import InputError
 from captures.events import CaptureInfo
 from captures.schema import batch_from_columns
 from captures.store import GROUP_ROWS, Capture, write_capture
-from workbench.runs import load_many
-from workbench.tables import sources
-from workbench.tables.sources import TABLES
+from workbench.api.runs import load_many
+from workbench.tables import catalogue as sources
+from workbench.tables.catalogue import TABLES
 
 TASKS = [{"common.in_width": 8, "pe.op": "mul"}, {"common.in_channels": 0, "kernel_dma.coeff_size[1]": 64}]
 

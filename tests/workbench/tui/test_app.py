@@ -14,7 +14,7 @@ from textual import events
 
 from captures.events import CaptureInfo
 from tracers.recorder import Recorder
-from workbench.tui import unknowns_view
+from workbench.tui.views import unknowns as unknowns_view
 
 
 @pytest.fixture

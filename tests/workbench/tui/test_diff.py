@@ -3,7 +3,7 @@ import json
 import pytest
 from support.tui import CONFIG, CONV, RELU, job_events, save_events, save_program, using, write
 
-from workbench.tui.diff_list import differing_bits
+from workbench.tui.widgets.diff_list import differing_bits
 
 
 def sides(user):

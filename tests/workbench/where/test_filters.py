@@ -10,7 +10,7 @@ from captures.arrays import coded_text, to_arrow
 from captures.events import CaptureInfo
 from captures.schema import batch_from_columns
 from captures.store import GROUP_ROWS, Capture, write_capture
-from workbench.loading import open_run
+from workbench.core.loading import open_run
 from workbench.where import EventFilter, FilterError, TaskFilter, complete, filter_for
 
 

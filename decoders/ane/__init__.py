@@ -1,0 +1,1 @@
+"""The Neural Engine's programs: framing, containers and tasks."""

@@ -1,0 +1,188 @@
+"""Reading a program file: finding its container, its generation and its tasks."""
+
+from __future__ import annotations
+
+import mmap
+import os
+from collections.abc import Iterator
+from contextlib import suppress
+from dataclasses import dataclass
+from itertools import islice
+from pathlib import Path
+from typing import BinaryIO, cast
+
+from captures.errors import InputError
+from decoders.ane.anec import is_anec, read_anec
+from decoders.ane.container import MAX_STREAM_BYTES, Container, fault_at
+from decoders.ane.framing import FramingError
+from decoders.ane.hwx import is_hwx, read_hwx
+from decoders.ane.task_set import Stream, TaskSet, framing_of
+from register_db import Chip, Database, DatabaseError
+from register_db.model.chips import Generation
+from register_db.model.definitions import TASK
+
+__all__ = ["Program", "read_program", "stray_addresses"]
+
+_TASKS_TO_DETECT_BY = 64
+_LONGEST_PADDING = 16
+_PARTIAL_HINT = "--partial shows what can be read"
+
+
+@dataclass
+class Program:
+    """A program's container and tasks. Its weights stay in the file."""
+
+    container: Container
+    chip: Chip
+    chip_basis: str
+    stream: Stream
+    tasks: TaskSet
+    notices: list[str]
+
+
+def read_program(
+    path: str | os.PathLike[str],
+    db: Database,
+    chip: str | Chip | None = None,
+    partial: bool = False,
+) -> Program:
+    """Read an `.hwx`, an `.anec`, a bare stream or a memory dump. With `partial`, damage becomes a notice."""
+    given = db.chip(chip)
+    try:
+        with open(path, "rb") as file:
+            return _read(file, Path(path).suffix.lower(), db, given, partial)
+    except InputError as error:
+        raise InputError(error.cause, path, error.place) from None
+    except DatabaseError as error:
+        raise InputError(str(error), path) from None
+
+
+def _read(file: BinaryIO, suffix: str, db: Database, chip: Chip, partial: bool) -> Program:
+    head, end = file.read(64), file.seek(0, 2)
+    if not head:
+        raise fault_at(0, "the file is empty")
+    if is_hwx(head) or (suffix == ".hwx" and not is_anec(head)):
+        container = read_hwx(file, list(db.chips.generations.values()))
+    elif is_anec(head) or suffix in (".ane", ".anec"):
+        container = read_anec(file)
+    else:
+        container = Container("stream", 0, end)
+    if container.format != "stream" and container.stream_size > MAX_STREAM_BYTES:
+        cause = f"its task stream has {container.stream_size:,} bytes; the limit is {MAX_STREAM_BYTES:,}"
+        raise fault_at(container.stream_offset, cause)
+    start, stop = container.stream_offset, container.stream_offset + min(container.stream_size, MAX_STREAM_BYTES)
+    faults = container.faults
+    if stop > end and not faults:
+        faults.append(fault_at(end, f"cut short: the file ends here, but its tasks need bytes up to {stop:#x}"))
+    if container.format == "stream":
+        # Mapped, so that the weights behind the tasks of a dump are never read.
+        data = cast(bytes, mmap.mmap(file.fileno(), stop, access=mmap.ACCESS_READ))
+    else:
+        file.seek(min(start, end))
+        data = file.read(stop - start)
+    stream = Stream(data, container.first_size, container.task_count)
+    generation, basis = _generation(db, chip, container, stream)
+    chip = chip if chip.generation else db.chip(generation.name)
+    tasks = TaskSet(framing_of(generation), [stream])
+    faults += [_in_file(fault, start) for fault in tasks.faults.values()]
+    if faults and not (partial and len(tasks)):
+        raise InputError(faults[0].cause + (f" ({_PARTIAL_HINT})" if len(tasks) else ""), place=faults[0].place)
+    notices = [f"read in part, up to task {len(tasks) - 1}: {fault}" for fault in faults]
+    whole = Stream(tasks.data, int(tasks.sizes[0]), len(tasks))
+    return Program(container, chip, basis, whole, tasks, [*notices, *_doubts(db, chip, container, tasks)])
+
+
+def _doubts(db: Database, chip: Chip, container: Container, tasks: TaskSet) -> Iterator[str]:
+    """Signs of damage or of another generation, where the format can't tell for sure."""
+    closing, first = tasks.framing.closing_record, tasks.task(0)
+    measured = closing is not None and container.first_size is None
+    if measured and closing not in tasks.framing.addresses(first.records[-1].word):
+        yield f"the first task ends at a zero word, at {first.size:#x}, without the usual record for {closing:#x}"
+    is_whole_file = container.format == "stream" and tasks.framing.announces(tasks.data)
+    if is_whole_file and not tasks.faults and 0 < container.stream_size - len(tasks.data) < _LONGEST_PADDING:
+        yield f"it may be cut short: from offset {len(tasks.data):#x} it has only the padding that precedes a task"
+    if strays := stray_addresses(db, chip, tasks):
+        yield (
+            f"{len(strays)} of the registers written, such as {strays[0]:#x}, lie in no known block of "
+            f"{chip.generation.name if chip.generation else chip}; it may be of another generation"
+        )
+
+
+def _in_file(fault: FramingError, start: int) -> InputError:
+    origin = f" (counting from the stream's start, at {start:#x})" if start else ""
+    return fault_at(start + fault.offset, fault.cause + origin)
+
+
+def _generation(db: Database, chip: Chip, container: Container, stream: Stream) -> tuple[Generation, str]:
+    if container.subtype is not None and (stated := _stated_generation(db, chip, container.subtype)):
+        return stated, "from the container"
+    if chip.generation is not None:
+        return chip.generation, "as given"
+    framed = [generation for generation in db.chips.generations.values() if generation.framing]
+    fitting = [generation for generation in framed if _fits(db, generation, stream)]
+    # Generations with the same blocks differ only in header length, and most streams frame with either.
+    fitting = [g for g in framed if any(_same_blocks(db, g, fits) for fits in fitting)]
+    if len(fitting) == 1:
+        return fitting[0], "the only generation that its tasks fit"
+    if fitting:
+        names = ", ".join(generation.name for generation in fitting)
+        raise InputError(f"nothing in the file says its generation, and it could be {names}; give one with --chip")
+    raise container.faults[0] if container.faults else _why_none_fits(framed, container, stream)
+
+
+def _stated_generation(db: Database, chip: Chip, subtype: int) -> Generation | None:
+    known = {generation.subtype: generation for generation in db.chips.generations.values() if generation.subtype}
+    stated = known.get(subtype)
+    if stated is None and chip.generation is None:
+        listed = ", ".join(f"{number} ({generation.name})" for number, generation in known.items())
+        raise fault_at(8, f"unknown CPU subtype {subtype}; the database has {listed}. --chip reads it as one of those")
+    if stated is not None and chip.generation not in (None, stated):
+        raise fault_at(8, f"its CPU subtype {subtype} is {stated.name}, but --chip says {chip}")
+    if stated is not None and stated.framing is None:
+        raise fault_at(8, f"its CPU subtype {subtype} is {stated.name}, whose task framing is not known")
+    return stated
+
+
+def _why_none_fits(framed: list[Generation], container: Container, stream: Stream) -> InputError:
+    """The fault that comes latest, if the file shows its framing; otherwise the first fault of each framing."""
+    faults = {known: TaskSet(framing_of(known), [stream]).faults.get(0) for known in framed}
+    shown = [known for known in framed if framing_of(known).announces(stream.data)]
+    if not shown and container.format == "anec":
+        shown = [known for known in framed if known.framing == "linked"]
+    found = [fault for known in shown if (fault := faults[known])]
+    if found and len(found) == len(shown):
+        return _in_file(max(found, key=lambda fault: fault.offset), container.stream_offset)
+    if shown:
+        return fault_at(container.stream_offset, "its tasks fit the blocks of no generation; give one with --chip")
+    firsts = {known.framing: known for known in reversed(framed)}
+    tried = "".join(f" As {known.name} tasks: {faults[known]}." for known in reversed(firsts.values()) if faults[known])
+    cause = f"no known format: not a capture, a log, an .hwx (wrong magic), an .anec or a task stream.{tried}"
+    return fault_at(container.stream_offset, cause)
+
+
+def _same_blocks(db: Database, first: Generation, second: Generation) -> bool:
+    spans, others = (db.layout(TASK, generation.name).spans for generation in (first, second))
+    shared = spans.keys() & others.keys()
+    return first.framing == second.framing and all(spans[block].addr == others[block].addr for block in shared)
+
+
+def _fits(db: Database, generation: Generation, stream: Stream) -> bool:
+    """Whether the first tasks, up to any damage, write only to this generation's blocks."""
+    framing = framing_of(generation)
+    frames = []
+    with suppress(FramingError):
+        for frame in islice(framing.frames(*stream), _TASKS_TO_DETECT_BY):
+            frames.append(frame)  # one by one, to keep those before a fault
+    if not frames:
+        return False
+    tasks = TaskSet(framing, [Stream(stream.data, frames[0].size, len(frames))])
+    layout = db.layout(TASK, generation.name)
+    blocks = {layout.block_at(addr) for addr in tasks.addresses(TASK)}
+    # Zeros and small numbers read as writes to the first block on any generation, so they prove nothing.
+    return None not in blocks and len(blocks) > 1
+
+
+def stray_addresses(db: Database, chip: Chip, tasks: TaskSet) -> list[int]:
+    """The registers that tasks write outside every block of a chip."""
+    layout = db.layout(TASK, chip)
+    return [addr for addr in tasks.addresses(TASK) if layout.block_at(addr) is None] if layout.spans else []

@@ -1,0 +1,1 @@
+"""Queues' messages and their structures."""

@@ -1,0 +1,1 @@
+"""Register accesses: the address map, and which chip a trace is of."""

@@ -1,0 +1,1 @@
+"""Changing a database folder, a revision at a time."""

@@ -1,0 +1,137 @@
+"""From what a user types or `unknowns` shows to a word on some chips, starting a device or block if need be."""
+
+from __future__ import annotations
+
+import hashlib
+import re
+from typing import NamedTuple
+
+from register_db.editing.draft import Draft
+from register_db.errors import DatabaseError, did_you_mean
+from register_db.loading.database import Database
+from register_db.model.chips import ChipArgument, ChipSet
+from register_db.model.definitions import DESCRIPTOR_SPACES, TASK, Device, plain_region
+
+__all__ = ["WordAddress", "check_name", "find_spot", "need_block", "snake_case"]
+
+_NO_REGION = "unknown"
+_PAGE = 0x1000
+_NAME = re.compile(r"[a-z][a-z0-9_]{0,79}\.[a-z][a-z0-9_]{0,119}")
+
+
+class WordAddress(NamedTuple):
+    """A word on some chips."""
+
+    chips: ChipSet
+    space: str
+    addr: int
+
+
+def snake_case(text: str, prefix: str) -> str:
+    """Any text as a name. One that would not start with a letter gets `prefix`."""
+    words = re.sub(r"(?<=[a-z]{2})(?=[A-Z][a-z])", "_", text)
+    name = re.sub(r"[^a-z0-9]+", "_", words.lower()).strip("_")[:64]
+    return name if name[:1].isalpha() else f"{prefix}_{name}".rstrip("_")
+
+
+def check_name(name: str) -> None:
+    """Refuse what is not `block.name`."""
+    if not _NAME.fullmatch(name):
+        raise DatabaseError(f"a name must be block.name in lower snake case, such as ne.pad_mode, not {name!r}")
+
+
+def need_block(draft: Draft, block: str, space: str) -> None:
+    """Start a block in a space, unless it is there."""
+    known = draft.db.blocks.get(block)
+    if known is None:
+        draft.add("block", block, {"space": space})
+        draft.warnings.append(f"started block {block} in space {space}{did_you_mean(block, draft.db.blocks, 0.8)}")
+    elif known.space != space:
+        raise DatabaseError(f"block {block} is in space {known.space}, not {space}; choose another block name")
+
+
+def find_spot(
+    draft: Draft, block: str, chip: ChipArgument, space: str | None, addr: int, base: int | None, size: int | None
+) -> WordAddress:
+    """Where a field of a block is to go."""
+    db = draft.db
+    if not 0 <= addr < 1 << 64:
+        raise DatabaseError(f"the address must be from 0 to 2**64 - 1, not {addr:#x}")
+    if not space:
+        space = db.blocks[block].space if block in db.blocks else TASK if base is None else block
+    if space.lower() in DESCRIPTOR_SPACES:
+        space = space.lower()
+    chips = db.chips.named(chip, space in DESCRIPTOR_SPACES)
+    if chips is None and space in DESCRIPTOR_SPACES:
+        raise DatabaseError(f"a field of space {space} needs a chip: give --chip, such as h13 or 'h15-h18'")
+    spot = WordAddress(chips or db.chips.everywhere, space, addr)
+    device = _device_of(db, spot)
+    if device or space in (*DESCRIPTOR_SPACES, *db.structures):
+        if (device is None and (base, size) != (None, None)) or (device and not _agrees(device, base, size)):
+            raise DatabaseError(f"--base and --size start a new device, and {space} is already known")
+        spot = _in_device(db, device, spot) if device else spot
+    else:
+        spot = _in_new_device(draft, spot, base, size)
+    need_block(draft, block, spot.space)
+    return spot
+
+
+def _agrees(device: Device, base: int | None, size: int | None) -> bool:
+    return base in (None, *(copy.base for copy in device.instances)) and size in (None, device.size)
+
+
+def _device_of(db: Database, spot: WordAddress) -> Device | None:
+    if spot.space in db.devices:
+        return db.devices[spot.space]
+    if spot.space == _NO_REGION:
+        around = [(size, device) for device in db.devices.values() for _, size in _windows(device, spot)]
+        return min(around, key=lambda pair: pair[0])[1] if around else None
+    region, inner = plain_region(spot.space), spot.space.partition(".")[2]
+    for device in db.devices.values():
+        names = (device.name, *device.regions, *(copy.name for copy in device.instances))
+        if region in map(plain_region, names) or any(copy.within and copy.name == inner for copy in device.instances):
+            return device
+    return None
+
+
+def _windows(device: Device, spot: WordAddress) -> list[tuple[int, int]]:
+    """The base and size of each instance around an absolute address. One for another chip doesn't count."""
+    return [
+        (copy.base, copy.size)
+        for copy in device.instances
+        if copy.base is not None and 0 <= spot.addr - copy.base < copy.size and copy.chips & spot.chips
+    ]
+
+
+def _in_device(db: Database, device: Device, spot: WordAddress) -> WordAddress:
+    windows = _windows(device, spot) if spot.addr >= device.size or spot.space == _NO_REGION else []
+    offset = spot.addr - windows[0][0] if windows else spot.addr
+    for inner in db.devices.values():
+        for copy in inner.instances:
+            if copy.within == device.name and copy.chips & spot.chips and 0 <= offset - copy.offset < copy.size:
+                raise DatabaseError(
+                    f"on {db.chips.describe(copy.chips)}, {device.name}+{offset:#x} lies in {copy.name}: "
+                    f"give --space {inner.name} --addr {offset - copy.offset:#x}, or another --chip"
+                )
+    return WordAddress(spot.chips, device.name, offset)
+
+
+def _in_new_device(draft: Draft, spot: WordAddress, base: int | None, size: int | None) -> WordAddress:
+    """What is written follows from the arguments alone, so two people who start the same device write the same file."""
+    db, region, addr = draft.db, spot.space, spot.addr
+    chips = None if spot.chips == db.chips.everywhere else db.chips.describe(spot.chips)
+    if region == _NO_REGION:
+        base = addr - addr % _PAGE if base is None else base
+        region = snake_case(f"device_{base:x}_{chips or ''}", "device")
+    name = snake_case(plain_region(region), "device")
+    if name in (*db.devices, *db.structures, *DESCRIPTOR_SPACES):
+        name += "_" + hashlib.sha256(region.encode(errors="replace")).hexdigest()[:6]
+    table: dict[str, object] = {"regions": None if region == name else [region], "size": size}
+    if base is not None:
+        table["size"] = size = _PAGE if size is None else size
+        table["at"] = [({"chips": chips} if chips else {}) | {"base": base, "status": "reported"}]
+        addr -= base if addr >= base and (addr >= size or spot.space == _NO_REGION) else 0
+    draft.add("device", name, table)
+    hint = did_you_mean(region, (*DESCRIPTOR_SPACES, *db.devices, *db.structures), 0.75)
+    draft.warnings.append(f"started device {name}{hint}")
+    return WordAddress(spot.chips, name, addr)

@@ -1,0 +1,1 @@
+"""A database folder on disk, and the TOML in it."""

@@ -1,0 +1,1 @@
+"""Revisions, and the state of a folder at each."""

@@ -1,0 +1,1 @@
+"""From layers of TOML to a checked `Database`."""

@@ -1,0 +1,299 @@
+"""Entries to the model, with each layer amending those below it."""
+
+from __future__ import annotations
+
+import math
+import re
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import replace
+from typing import Any, TypeVar
+
+from register_db.errors import DatabaseError, did_you_mean
+from register_db.files.entries import Entry
+from register_db.loading.stacks import aliases_of, merged, stack_entries
+from register_db.model.chips import Chips, ChipSet, Generation, Soc
+from register_db.model.definitions import (
+    BASES,
+    DESCRIPTOR_SPACES,
+    STATUSES,
+    TYPES,
+    UNBOUNDED,
+    Block,
+    Device,
+    Field,
+    Instance,
+    Place,
+    Source,
+    Span,
+    Structure,
+)
+
+__all__ = ["MAX_ELEMENTS", "Builder", "parse_bits"]
+
+MAX_ELEMENTS = 65_536
+
+_READING_KEYS = ("type", "sources", "basis", "scale", "bias", "values", "default", "labelled_by")
+_FIELD_KEYS = ("description", "unit", "aliases", "renames", "volatile", "role", "log_names", "at", *_READING_KEYS)
+_PLACE_KEYS = ("chips", "addr", "status", "count", "stride", "note", *_READING_KEYS)
+_INSTANCE_KEYS = ("chips", "name", "base", "within", "offset", "size", "status", "sources", "note")
+_BITS = re.compile(r"\s*(\d{1,3})\s*(?::\s*(\d{1,3})\s*)?", re.ASCII)
+_Built = TypeVar("_Built")
+_Located = TypeVar("_Located", Place, Span, Instance)
+
+
+def parse_bits(text: str) -> tuple[int, int]:
+    """The lowest bit and the width of `7:6` or `7`."""
+    match = _BITS.fullmatch(text)
+    if not match or int(match[1]) < int(match[2] or 0):
+        raise DatabaseError(f"bits must be HIGH:LOW, such as 7:6, or one bit, not {text!r}")
+    lsb = int(match[2] or match[1])
+    return lsb, int(match[1]) - lsb + 1
+
+
+class Builder:
+    """Builds the model from layers of entries, lowest layer first. A faulty entry is left out and listed."""
+
+    def __init__(self, layers: Sequence[Iterable[Entry]]) -> None:
+        self.stacks, self.faults = stack_entries(layers)
+        self.sources = self._build("source", self._source)
+        self._generations = self._build("generation", self._generation)
+        self.chips = Chips(self._generations, self._build("soc", self._soc))
+        self.devices = self._build("device", self._device)
+        self.structures = self._build("structure", self._structure)
+        self.blocks = self._build("block", self._block)
+        self._named: dict[str, dict[str, Field | None]] = {"register": {}, "field": {}}
+
+    def named(self, kind: str, space: str | None = None) -> dict[str, Field]:
+        """The registers or the fields of one space, or of all. Each is built when first asked for."""
+        stacks = self.stacks.get(kind, {})
+        blocks = {name for name, block in self.blocks.items() if block.space == space}
+        names = (name for name in stacks if space is None or name.partition(".")[0] in blocks)
+        built = {name: field for name in names if (field := self._one(kind, name))}
+        if kind == "register":
+            return built
+        return {name: field for name, field in self.named("register", space).items() if self._is_typed(name)} | built
+
+    def _one(self, kind: str, name: str) -> Field | None:
+        if name not in self._named[kind]:
+            stack, field = self.stacks[kind][name], None
+            try:
+                field = self._field(merged(stack), stack)
+            except DatabaseError as fault:
+                self.faults.append(fault)
+            self._named[kind][name] = field
+        return self._named[kind][name]
+
+    def _is_typed(self, register: str) -> bool:
+        return any("type" in entry.table for entry in self.stacks.get("register", {}).get(register, ()))
+
+    def _build(self, kind: str, make: Callable[[Entry, list[Entry]], _Built]) -> dict[str, _Built]:
+        built = {}
+        for name, stack in self.stacks.get(kind, {}).items():
+            try:
+                built[name] = make(merged(stack), stack)
+            except DatabaseError as fault:
+                self.faults.append(fault)
+        return built
+
+    def _source(self, entry: Entry, _: list[Entry]) -> Source:
+        entry.allow(("title", "url", "licence", "basis"))
+        basis = entry.choice("basis", BASES, "unstated")
+        return Source(entry.name, entry.need("title", str), entry.get("url", str), entry.get("licence", str), basis)
+
+    def _credits(self, entry: Entry) -> tuple[str, ...]:
+        names = entry.items("sources", str)
+        for name in names:
+            if name not in self.sources:
+                raise entry.fail(f"unknown source {name!r}{did_you_mean(name, self.sources)}")
+        return names
+
+    def _generation(self, entry: Entry, _: list[Entry]) -> Generation:
+        numbers = ("subtype", "closing_record", "weight_memory")
+        entry.allow((*numbers, "framing", "header_words", "sources"))
+        given: dict[str, Any] = {key: entry.number(key) for key in numbers if key in entry.table}
+        if "framing" in entry.table:
+            given["framing"] = entry.choice("framing", ("linked", "packed"))
+            given["header_words"] = entry.number("header_words", least=8 if given["framing"] == "linked" else 1)
+            if given["header_words"] > 64:
+                raise entry.fail(f"header_words must be at most 64, not {given['header_words']}")
+        return Generation(entry.name, sources=self._credits(entry), **given)
+
+    def _soc(self, entry: Entry, _: list[Entry]) -> Soc:
+        entry.allow(("generation", "names"))
+        generation = entry.choice("generation", self._generations) if "generation" in entry.table else None
+        return Soc(entry.name, generation, entry.items("names", str))
+
+    def _chips(self, place: Entry) -> ChipSet:
+        selector = place.get("chips", str)
+        try:
+            return self.chips.select(selector)
+        except DatabaseError as error:
+            raise place.fail(error.cause) from None
+
+    def _device(self, top: Entry, stack: list[Entry]) -> Device:
+        top.allow(("description", "size", "regions", "sources", "at"))
+        if top.name in DESCRIPTOR_SPACES:
+            raise top.fail("this name is taken by the descriptors' space")
+        size = top.number("size", least=1) if "size" in top.table else UNBOUNDED
+        instances = _layered([[self._instance(place, size) for place in entry.places()] for entry in stack])
+        description = top.get("description", str, default="")
+        return Device(top.name, description, size, instances, top.items("regions", str), self._credits(top), top.file)
+
+    def _instance(self, place: Entry, size: int) -> Instance:
+        place.allow(_INSTANCE_KEYS)
+        if size == UNBOUNDED and "size" not in place.table:
+            raise place.fail("size is missing: a device with an address needs one")
+        within = place.choice("within", self.stacks["device"]) if "within" in place.table else None
+        return Instance(
+            self._chips(place),
+            place.get("name", str, default=place.name),
+            place.number("size", least=1, default=size),
+            place.choice("status", STATUSES),
+            base=None if within else place.number("base"),
+            within=within,
+            offset=place.number("offset") if within else 0,
+            sources=self._credits(place),
+            note=place.get("note", str, default=""),
+        )
+
+    def _structure(self, entry: Entry, _: list[Entry]) -> Structure:
+        entry.allow(("description", "size", "command", "sources"))
+        if entry.name in (*DESCRIPTOR_SPACES, *self.devices):
+            raise entry.fail("duplicate name: a device or the descriptors' space has it")
+        size, command = (entry.number(key) if key in entry.table else None for key in ("size", "command"))
+        description = entry.get("description", str, default="")
+        return Structure(entry.name, description, size, command, self._credits(entry), entry.file)
+
+    def _block(self, top: Entry, stack: list[Entry]) -> Block:
+        top.allow(("space", "description", "at"))
+        space = top.choice("space", (*DESCRIPTOR_SPACES, *self.devices, *self.structures))
+        spans = _layered([[self._span(place) for place in entry.places()] for entry in stack])
+        return Block(top.name, space, top.get("description", str, default=""), spans, top.file)
+
+    def _span(self, place: Entry) -> Span:
+        place.allow(("chips", "addr", "size"))
+        return Span(self._chips(place), place.number("addr"), place.number("size", least=1))
+
+    def _field(self, top: Entry, stack: list[Entry]) -> Field:
+        top.allow(_FIELD_KEYS)
+        if top.kind == "field" and self._is_typed(top.name):
+            raise top.fail(
+                f"duplicate name: a register with a type has it in {self.stacks['register'][top.name][0].file}"
+            )
+        block = top.name.partition(".")[0]
+        if block not in self.blocks:
+            raise top.fail(f"there is no [block.{block}]{did_you_mean(block, self.blocks)}")
+        layers = []
+        for depth, entry in enumerate(stack):
+            # A layer's reading of the bits holds for all places, but credit stays with the layer that gave a place.
+            own = merged(stack[: depth + 1]) if not entry.table.get("at") else entry
+            shared = {key: top.table[key] for key in ("type", "scale", "bias", "values", "default") if key in top.table}
+            shared |= {key: own.table[key] for key in ("sources", "basis", "labelled_by") if key in own.table}
+            lines = enumerate(entry.places(shared))
+            layers.append([place for at, line in lines for place in self._places(line, at, self.blocks[block].space)])
+        return Field(
+            top.name,
+            self.blocks[block].space,
+            top.get("description", str, default=""),
+            _layered(layers),
+            type=top.choice("type", TYPES, "unsigned"),
+            unit=top.get("unit", str),
+            aliases=aliases_of(stack),
+            volatile=top.get("volatile", bool, default=False),
+            role=top.get("role", str),
+            log_names=top.items("log_names", str),
+            labelled_by=stack[0].get("labelled_by", str, default=stack[0].labelled_by),
+            file=top.file,
+        )
+
+    def _places(self, line: Entry, position: int, space: str) -> list[Place]:
+        if line.kind == "register":
+            line.allow((*_PLACE_KEYS, "width"))
+            if (size := line.number("width", default=4)) not in (1, 2, 4, 8):
+                raise line.fail(f"width must be 1, 2, 4 or 8 bytes, not {size}")
+            lsb, width = 0, 8 * size
+        else:
+            line.allow((*_PLACE_KEYS, "bits", "register"))
+            bits = str(line.need("bits", str, int))
+            try:
+                lsb, width = parse_bits(bits)
+            except DatabaseError as error:
+                raise line.fail(error.cause) from None
+        sources = self._credits(line)
+        place = Place(
+            self._chips(line),
+            0 if "register" in line.table else line.number("addr"),
+            lsb,
+            width,
+            line.choice("status", STATUSES),
+            *_shape(line),
+            type=line.choice("type", TYPES, "unsigned"),
+            scale=line.get("scale", int, float, default=1),
+            bias=line.get("bias", int, default=0),
+            values=line.get("values", dict, default={}),
+            default=line.get("default", int, float, str, bool),
+            sources=sources,
+            basis=self._basis(line, sources),
+            note=line.get("note", str, default=""),
+            labelled_by=line.get("labelled_by", str, default=line.labelled_by),
+            file=line.file,
+            line=position,
+        )
+        return self._in_register(line, place, space) if "register" in line.table else [place]
+
+    def _basis(self, line: Entry, sources: tuple[str, ...]) -> tuple[str, ...]:
+        if "basis" in line.table:
+            given = line.items("basis", str)
+            if not given or not set(given) <= set(BASES):
+                raise line.fail(f"basis must be one of {', '.join(BASES)}, not {line.table['basis']!r}")
+            return given
+        return tuple(dict.fromkeys(self.sources[name].basis for name in sources)) or ("unstated",)
+
+    def _in_register(self, line: Entry, place: Place, space: str) -> list[Place]:
+        name = line.need("register", str)
+        if name in self.stacks.get("register", {}):
+            register = self._one("register", name)
+        else:
+            register = next((each for each in self.named("register").values() if name in each.aliases), None)
+        if register is None:
+            raise line.fail(f"unknown register {name!r}{did_you_mean(name, self.named('register'))}")
+        if register.space != space:
+            raise line.fail(f"register {name} is in space {register.space}, not {space}")
+        if clash := {"addr", "count", "stride"} & set(line.table):
+            raise line.fail(f"{clash.pop()} comes from register {name} and can't be given too")
+        homes = [home for home in register.places if home.status != "rejected" and home.chips & place.chips]
+        for home in homes:
+            if place.lsb + place.width > home.width:
+                raise line.fail(f"bits {place.bits} don't fit the {home.width} bits of register {name}")
+        return [
+            replace(place, chips=home.chips & place.chips, addr=home.addr, count=home.count, stride=home.stride)
+            for home in homes
+        ]
+
+
+def _shape(line: Entry) -> tuple[tuple[int, ...], tuple[int, ...]]:
+    count, stride = line.items("count", int), line.items("stride", int)
+    if len(count) != len(stride) or any(number < 1 for number in count + stride):
+        raise line.fail(f"count {list(count)} and stride {list(stride)} must be positive, and as many of each")
+    if math.prod(count) > MAX_ELEMENTS:
+        raise line.fail(f"an array may have {MAX_ELEMENTS} elements, not {math.prod(count)}")
+    return count, stride
+
+
+def _layered(layers: list[list[_Located]]) -> tuple[_Located, ...]:
+    """Each layer's places replace those below it on the chips that they cover."""
+    kept: list[_Located] = []
+    for layer in layers:
+        for upper in layer:
+            kept = [replace(low, chips=low.chips - upper.chips) if _replaces(upper, low) else low for low in kept]
+        kept = [low for low in kept if low.chips] + layer
+    return tuple(kept)
+
+
+def _replaces(upper: Place | Span | Instance, lower: Place | Span | Instance) -> bool:
+    if isinstance(upper, Instance) and isinstance(lower, Instance):
+        return upper.name == lower.name
+    if isinstance(upper, Place) and isinstance(lower, Place) and "rejected" in (upper.status, lower.status):
+        # A rejection speaks of one spot only, and leaves a place elsewhere standing.
+        return (upper.addr, upper.mask) == (lower.addr, lower.mask)
+    return True

@@ -1,0 +1,1 @@
+"""Describing, searching and comparing what a database holds."""

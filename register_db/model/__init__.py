@@ -1,0 +1,1 @@
+"""What the database holds, and one chip's view of it."""

@@ -1,0 +1,1 @@
+"""Following the Neural Engine's two ways of submitting work."""

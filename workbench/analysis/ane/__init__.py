@@ -1,0 +1,1 @@
+"""What the Neural Engine's tasks compute and move."""

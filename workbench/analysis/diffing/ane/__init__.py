@@ -1,0 +1,1 @@
+"""Comparing the Neural Engine's tasks."""

@@ -1,0 +1,134 @@
+"""A run's events with its waits folded, and two such runs side by side."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass, fields
+
+import numpy as np
+
+from captures.arrays import Mask, Numbers
+from workbench.analysis.diffing.align import mix
+from workbench.analysis.diffing.payloads import Payload, parse_payload
+from workbench.analysis.diffing.places import Place, Side
+from workbench.analysis.diffing.polls import Bursts, Folded, Polling, fold, learn
+
+__all__ = ["Steps", "Track", "fold_sides", "side_by_side"]
+
+_FIFO_ROLES = ("fifo", "event_fifo")
+
+
+@dataclass
+class Track:
+    """One run's steps, stream by stream. A step is an event, or the final read of a wait."""
+
+    side: int
+    seq: Numbers
+    place: Numbers
+    value: Numbers
+    reads: Numbers
+    began: Numbers
+    """The `seq` of a wait's first read."""
+    passed: Numbers
+    """Tokens of a wait's `seq` and each value that it saw before its end."""
+    payloads: dict[int, Payload]
+    """By step."""
+
+
+@dataclass
+class Steps:
+    """Two runs' steps in the order in which they are shown. A `seq` of -1 means that the run lacks the step."""
+
+    seq_a: Numbers
+    seq_b: Numbers
+    value_a: Numbers
+    value_b: Numbers
+    reads_a: Numbers
+    reads_b: Numbers
+    place: Numbers
+    state: Numbers
+    rule: Numbers
+    """For a step that is set aside, the rule's position in `RULES`."""
+
+    def __len__(self) -> int:
+        return len(self.state)
+
+    def select(self, rows: Mask) -> Steps:
+        """Some of the steps."""
+        return Steps(*(getattr(self, column.name)[rows] for column in fields(self)))
+
+
+def fold_sides(
+    sides: list[Side], places: Sequence[Place], streams: Numbers, polls: bool
+) -> tuple[list[Track], Polling]:
+    """Fold all runs' waits alike. `sides` is emptied, to let go of each run's events as early as possible."""
+    is_read = np.array([polls and place.kind == "read" for place in places], np.bool_)
+    registers = ([target.register for target in place.targets.values()] for place in places)
+    fifos = np.array([any(r and r.field.role in _FIFO_ROLES for r in each) for each in registers], np.bool_)
+    bursts = []
+    for side in sides:
+        stream = streams[side.place]
+        bursts.append(Bursts(side.place, side.value, is_read[side.place], stream != np.roll(stream, 1)))
+    polling = learn(bursts, len(places), fifos)
+    return [_track(number, sides.pop(0), fold(bursts.pop(0), polling)) for number in range(len(sides))], polling
+
+
+def _track(number: int, side: Side, folded: Folded) -> Track:
+    seq = side.seq[folded.rows]
+    parsed = {content: parse_payload(side.run, *content) for content in set(side.payloads.values())}
+    carrying = np.flatnonzero(np.isin(seq, list(side.payloads))).tolist() if parsed else []
+    payloads = {step: parsed[side.payloads[int(seq[step])]] for step in carrying}
+    place, value, began = side.place[folded.rows], side.value[folded.rows], side.seq[folded.first]
+    ends, earlier = folded.passed
+    return Track(number, seq, place, value, folded.reads, began, mix(side.seq[ends], earlier), payloads)
+
+
+def side_by_side(
+    a: Track, b: Track, partner: Numbers, verdicts: Sequence[tuple[Numbers, Numbers]], streams: Numbers
+) -> tuple[Steps, Numbers]:
+    """Merge two tracks in the first's order, given their states and rules. Also gives each row's step of `a`."""
+    only_b = np.ones(len(b.seq), np.bool_)
+    only_b[partner[partner >= 0]] = False
+    added = np.flatnonzero(only_b).astype(np.int32)
+    step_a = np.argsort(a.seq, kind="stable").astype(np.int32)
+    step_b = partner[step_a]
+    if len(added):
+        after = _comes_after(a, b, partner, added, streams)
+        order = np.lexsort((b.seq[added], after))
+        slots = np.searchsorted(a.seq[step_a], after[order], "right")
+        step_a, step_b = np.insert(step_a, slots, -1), np.insert(step_b, slots, added[order])
+
+    def pick(column: Numbers, steps: Numbers, absent: int = 0) -> Numbers:
+        return np.append(column, column.dtype.type(absent))[steps]
+
+    def either(in_a: Numbers, in_b: Numbers) -> Numbers:
+        merged = pick(in_a, step_a)
+        merged[step_a < 0] = in_b[step_b[step_a < 0]]
+        return merged
+
+    (state_a, rule_a), (state_b, rule_b) = verdicts
+    steps = Steps(
+        *(pick(a.seq, step_a, -1), pick(b.seq, step_b, -1)),
+        *(pick(a.value, step_a), pick(b.value, step_b)),
+        *(pick(a.reads, step_a), pick(b.reads, step_b)),
+        *(either(a.place, b.place), either(state_a, state_b), either(rule_a, rule_b)),
+    )
+    return steps, step_a
+
+
+def _comes_after(a: Track, b: Track, partner: Numbers, added: Numbers, streams: Numbers) -> Numbers:
+    """For each step that only `b` has, the `seq` in `a` to show it after, keeping its stream's order."""
+    paired_a = np.flatnonzero(partner >= 0)
+    paired_b = partner[paired_a]
+    reached = np.full(int(b.seq.max()) + 1, -1, np.int32)
+    reached[b.seq[paired_b]] = a.seq[paired_a]
+    after = np.maximum.accumulate(reached)[b.seq[added]]
+    if not len(a.seq):
+        return after
+    stream_a, stream = streams[a.place], streams[b.place[added]]
+    following = np.append(paired_a, len(a.seq))[np.searchsorted(paired_b, added)]
+    start, stop = np.searchsorted(stream_a, stream), np.searchsorted(stream_a, stream, "right")
+    following = np.clip(following, start, stop)
+    earliest = np.where(following > start, a.seq[following - 1], -1)
+    latest = np.where(following < stop, a.seq[np.minimum(following, len(a.seq) - 1)] - 1, np.iinfo(np.int32).max)
+    return np.asarray(np.clip(after, earliest, latest))

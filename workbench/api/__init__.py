@@ -1,0 +1,1 @@
+"""`Run`, `Runs`, `Diff` and the public functions. Heavy libraries are imported on use."""

@@ -1,0 +1,86 @@
+"""The table methods that one run and several runs share."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Iterator, Sequence
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    import pandas as pd
+    import pyarrow as pa
+
+    from captures.progress import Progress
+    from workbench.core.run import RunData
+    from workbench.tables.selection import Columns, Selection
+
+__all__ = ["Tables"]
+
+
+class Tables:
+    """Each table takes `columns`, a list of names or patterns, and `where`, a filter such as `kind == write`."""
+
+    _is_labelled = False
+
+    def _members(self) -> Sequence[RunData]:
+        raise NotImplementedError
+
+    def _select(self, table: str, columns: Columns, where: str | None) -> Selection:
+        from workbench.tables.selection import Selection
+
+        return Selection(self._members(), table, columns, where, self._is_labelled)
+
+    def events(self, columns: Columns = None, where: str | None = None) -> pd.DataFrame:
+        """One row an event. A device's fields and registers can be asked for as columns."""
+        return self._select("events", columns, where).frame()
+
+    def tasks(self, columns: Columns = None, where: str | None = None) -> pd.DataFrame:
+        """One row a task descriptor and one column a field. Absent is `<NA>`."""
+        return self._select("tasks", columns, where).frame()
+
+    def writes(self, columns: Columns = None, where: str | None = None) -> pd.DataFrame:
+        """One row a register write inside a descriptor."""
+        return self._select("writes", columns, where).frame()
+
+    def unknowns(self, columns: Columns = None, where: str | None = None) -> pd.DataFrame:
+        """The runs of bits that are set somewhere and have no name."""
+        return self._select("unknowns", columns, where).frame()
+
+    def dataflow(self, columns: Columns = None, where: str | None = None) -> pd.DataFrame:
+        """One row a task: its multiply-accumulates, and the bytes that it moves."""
+        return self._select("dataflow", columns, where).frame()
+
+    def jobs(self, columns: Columns = None, where: str | None = None) -> pd.DataFrame:
+        """One row a submission: its queue, tasks, doorbell, completion and latency."""
+        return self._select("jobs", columns, where).frame()
+
+    def arrow(self, table: str = "events", columns: Columns = None, where: str | None = None) -> pa.RecordBatchReader:
+        """Any of the tables as a stream of Arrow batches."""
+        return self._select(table, columns, where).reader()
+
+    def batches(
+        self, table: str = "events", columns: Columns = None, where: str | None = None
+    ) -> Iterator[pd.DataFrame]:
+        """Any of the tables as a series of DataFrames, for runs that don't fit in memory."""
+        from workbench.tables.frames import to_frame
+
+        return map(to_frame, self._select(table, columns, where).batches())
+
+    def export(
+        self,
+        path: str | os.PathLike[str],
+        table: str | None = None,
+        columns: Columns = None,
+        where: str | None = None,
+        *,
+        format: str | None = None,
+        span: str | None = None,
+        hexadecimal: bool = False,
+        overwrite: bool = False,
+        progress: Progress | None = None,
+    ) -> int:
+        """Write a table, a Perfetto timeline or a replay script, as `mmio export` does. Returns how many rows."""
+        from workbench.export.request import ExportRequest, export_to_file
+
+        request = ExportRequest(self._members(), self._is_labelled, table, columns, where, span, hexadecimal, progress)
+        return export_to_file(request, path, format, overwrite)

@@ -1,0 +1,1 @@
+"""A loaded run's data, and loading it."""

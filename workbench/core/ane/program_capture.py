@@ -1,0 +1,35 @@
+"""A program as a capture: one snapshot of its task stream, with its container's facts as metadata."""
+
+from __future__ import annotations
+
+import json
+
+import pyarrow as pa
+
+from captures.events import TASKS, CaptureInfo
+from captures.schema import batch_from_rows
+from decoders.ane.programs import Program
+
+__all__ = ["program_batch", "program_info"]
+
+
+def program_info(program: Program) -> CaptureInfo:
+    """The metadata of a program's capture."""
+    container = program.container
+    details = {
+        "compiler": container.compiler,
+        "compiler_flags": container.compiler_flags,
+        "weight_bytes": container.weight_bytes,
+        "sections": [section._asdict() for section in container.sections],
+        "tensors": [tensor._asdict() for tensor in container.tensors],
+    }
+    # Through JSON, so that a program and its capture give equal metadata.
+    stored = {"program": json.loads(json.dumps(details))}
+    return CaptureInfo(container.format, program.chip.name, notices=list(program.notices), details=stored)
+
+
+def program_batch(program: Program) -> pa.RecordBatch:
+    """The one event of a program's capture."""
+    data, first_size, count = program.stream
+    attrs = json.dumps({"first_size": first_size, "count": count})
+    return batch_from_rows([{"kind": "memory", "name": TASKS, "value": len(data), "data": data, "attrs": attrs}])

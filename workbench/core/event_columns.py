@@ -1,0 +1,90 @@
+"""The columns of decoded events, each made from a batch of raw events only when it is asked for."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Sequence
+from functools import cached_property
+from typing import TYPE_CHECKING
+
+import numpy as np
+import pyarrow as pa
+
+from captures.arrays import coded_text, text_codes, to_arrow, to_numpy
+from captures.schema import SCHEMA, TEXT
+from decoders.columns import decode_column
+from decoders.mmio.accesses import NAMING_COLUMNS, Located, Locator, field_column
+from workbench.core.field_names import device_spaces, elements_named
+
+if TYPE_CHECKING:
+    pass
+
+__all__ = ["EVENT_COLUMNS", "EVENT_TYPES", "HEX_COLUMNS", "STORED", "EventColumns", "raw_columns"]
+
+EVENT_COLUMNS = (
+    *("seq", "time_ns", "kind", "cpu", "pc", "device", "addr", "width", "value", "register"),
+    *("offset", "status", "name", "queue", "link", "flags", "line", "note"),
+)
+"""The columns of `events()` unless others are asked for."""
+
+EVENT_TYPES: dict[str, pa.DataType] = {
+    name: SCHEMA.field(name).type if name in SCHEMA.names else TEXT
+    for name in (*EVENT_COLUMNS, "space", "block", "same_as", "attrs", "data")
+}
+HEX_COLUMNS = ("pc", "addr", "offset", "value", "tag")
+"""The columns of any table that people read in hex."""
+STORED = frozenset(SCHEMA.names) - {"device", "offset"}
+"""The columns that decoding leaves as they are."""
+
+
+def raw_columns(names: Iterable[str]) -> list[str]:
+    """The columns of a capture that some columns of events are made from."""
+    needed: list[str] = []
+    for name in names:
+        needed += [name] if name in STORED else NAMING_COLUMNS
+        needed += [] if name in EVENT_TYPES else ["width", "value"]
+    return list(dict.fromkeys(needed))
+
+
+class EventColumns:
+    """A batch of raw events, from which `events[name]` gives a column, a device's field or a register."""
+
+    def __init__(self, locate: Locator, batch: pa.RecordBatch) -> None:
+        self._locate = locate
+        self.batch = batch
+
+    @cached_property
+    def located(self) -> Located:
+        """The target of each access."""
+        return self._locate(self.batch)
+
+    def select(self, names: Sequence[str]) -> pa.RecordBatch:
+        """Some columns as a batch."""
+        return pa.RecordBatch.from_arrays([self[name] for name in names], names=list(names))
+
+    def __getitem__(self, name: str) -> pa.Array:
+        if name in STORED:
+            return self.batch[name]
+        codes, targets = self.located
+        if name == "device":
+            regions, names = text_codes(self.batch["device"])
+            return coded_text(np.where(codes >= 0, codes, len(targets) + regions), [t.device for t in targets] + names)
+        if name == "offset":
+            offsets = np.array([target.offset or 0 for target in targets] + [0], np.uint64).take(codes)
+            return to_arrow(offsets, np.array([t.offset is not None for t in targets] + [False]).take(codes))
+        if name in EVENT_TYPES:
+            return coded_text(codes, [getattr(target, "label" if name == "register" else name) for target in targets])
+        return self._field(name)
+
+    def _field(self, name: str) -> pa.Array:
+        db, rows = self._locate.address_map.db, len(self.batch)
+        found = elements_named(db, self._locate.address_map.chip, name, device_spaces(db))
+        if not found:
+            return pa.nulls(rows)
+        if found[0].field.name in db.fields:
+            column = field_column(name, self.located, self.batch)
+            absent = np.zeros(rows, np.uint64), np.zeros(rows, np.bool_)
+            return decode_column(found[0], *absent) if column is None else column
+        codes, targets = self.located
+        labels = {placed.name for placed in found}
+        values, has_value = to_numpy(self.batch["value"])
+        return to_arrow(values, has_value & np.array([t.label in labels for t in targets] + [False]).take(codes))

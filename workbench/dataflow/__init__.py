@@ -1,1 +1,0 @@
-"""What each task computes and moves, and how long each job takes."""

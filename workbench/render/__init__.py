@@ -1,0 +1,1 @@
+"""Words for people: listings, reports and Jupyter's displays."""

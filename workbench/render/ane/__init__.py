@@ -1,0 +1,1 @@
+"""The Neural Engine's tasks and their dataflow in words."""

@@ -1,0 +1,114 @@
+"""A task's fields, unknown bits and slots, as plain data and as lines of text."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from itertools import groupby
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+from decoders.ane.summary import summarize
+from decoders.ane.task_fields import TaskWord, task_words
+from decoders.words import bit_runs
+from register_db import Placed, Value
+from register_db.model.definitions import DESCRIPTOR_SPACES, bits_text
+from workbench.core.field_names import with_earlier_names
+from workbench.render.json_lines import json_value
+
+if TYPE_CHECKING:
+    from workbench.core.run import RunData
+
+__all__ = [
+    "Line",
+    "task_data",
+    "task_lines",
+]
+
+
+class Line(NamedTuple):
+    """A field, a run of equal array elements, or bits with no name."""
+
+    block: str
+    name: str
+    value: str
+    where: str
+    status: str
+    is_zero: bool
+
+
+def _decoded(
+    run: RunData, task: int
+) -> Iterator[tuple[TaskWord, bool, list[tuple[Placed, Value]], list[tuple[int, int]]]]:
+    """Each word, whether it is the last write to its address, its fields, and its runs of set unknown bits."""
+    words = task_words(run.task_set.framing, run.task_set.task(task))
+    last = {(word.space, word.addr): word for word in words}
+    layouts = {space: run.db.layout(space, run.chip) for space in DESCRIPTOR_SPACES}
+    for word in sorted(words, key=lambda word: (word.space, word.addr)):
+        layout = layouts[word.space]
+        fields = [(placed, placed.decode(word.value)) for placed in layout.fields_at(word.addr)]
+        unknown = list(bit_runs(word.value & ~layout.named_mask(word.addr)))
+        yield word, last[word.space, word.addr] is word, fields, unknown
+
+
+def task_data(run: RunData, task: int) -> dict[str, Any]:
+    """A task as JSON holds it. A field that the task doesn't write is left out."""
+    values: dict[str, Value] = {}
+    unknown, writes = [], []
+    for word, is_last, fields, runs in _decoded(run, task):
+        if is_last:
+            values |= {placed.name: value for placed, value in fields}
+            spot = {"space": word.space, "addr": word.addr}
+            unknown += [{**spot, "lsb": lsb, "width": width} for lsb, width in runs]
+        if word.record is not None:
+            writes.append(word)
+    submission = int(run.run_tasks.submission[task])
+    return {
+        "task": task,
+        "submission": submission if submission >= 0 else None,
+        "summary": summarize(with_earlier_names(run.db, values)),
+        "fields": {name: json_value(value) for name, value in values.items()},
+        "unknown_set_bits": unknown,
+        "header": list(run.task_set.task(task).header),
+        "writes": [
+            {"record": word.record, "slot": word.slot, "addr": word.addr, "value": word.value, "tag": word.tag}
+            for word in sorted(writes, key=lambda word: word.offset)
+        ],
+    }
+
+
+def task_lines(run: RunData, task: int) -> Iterator[Line]:
+    """Everything that a task writes, block by block, with equal neighbours of an array on one line."""
+    found: dict[tuple[str, object], list[tuple[Placed | None, Line]]] = {}
+    for word, is_last, fields, runs in _decoded(run, task):
+        layout = run.db.layout(word.space, run.chip)
+        block = layout.block_at(word.addr) or word.space
+        extra = "" if word.slot is None else f" in slot {word.slot}"
+        if word.tag and word.tag != run.task_set.framing.tag_of_slot(word.slot):
+            extra += f" (record bits {word.tag:#x})"
+        extra += "" if is_last else " (overwritten)"
+        for placed, value in fields:
+            where, is_zero = f"{word.addr:#x}[{placed.place.bits}]", not placed.raw(word.value) and not extra
+            line = Line(block, placed.name, placed.format(value) + extra, where, placed.place.status, is_zero)
+            found.setdefault((block, placed.field.name if is_last else word), []).append((placed, line))
+        if runs or not fields:
+            unknown = word.value & ~layout.named_mask(word.addr)
+            where = f"{word.addr:#x}[{','.join(bits_text(*bits) for bits in reversed(runs)) or '31:0'}]"
+            line = Line(block, "(unknown)", f"{unknown:#x}{extra}", where, "unknown", not unknown and not extra)
+            found.setdefault((block, word), []).append((None, line))
+    blocks = list(dict.fromkeys(block for block, _ in found))
+    for key in sorted(found, key=lambda key: blocks.index(key[0])):
+        yield from _collapsed(found[key])
+
+
+def _collapsed(entries: list[tuple[Placed | None, Line]]) -> Iterator[Line]:
+    def alike(numbered: tuple[int, tuple[Placed | None, Line]]) -> object:
+        number, (placed, line) = numbered
+        return (
+            (placed.field.name, line.value, placed.index[0] - number) if placed and len(placed.index) == 1 else number
+        )
+
+    for _, run in groupby(enumerate(entries), alike):
+        same = [entry for _, entry in run]
+        (first, line), (last, _) = same[0], same[-1]
+        if first and last and first is not last:
+            line = line._replace(name=f"{first.field.name}[{first.index[0]}..{last.index[0]}]")
+        yield line

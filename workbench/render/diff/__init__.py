@@ -1,0 +1,1 @@
+"""A diff or a matrix as a report."""

@@ -1,0 +1,109 @@
+"""An event in words, for the command line, reports and the TUI."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+import pyarrow as pa
+
+from captures.events import CUT_SHORT, PIECE, UNMAPPED
+from decoders.messages.commands import command_name, describe_command
+from decoders.mmio.address_map import Target
+from decoders.words import short_name
+from register_db import Placed, Value
+from workbench.core.text import count_of, printable
+
+if TYPE_CHECKING:
+    from workbench.core.run import RunData
+
+__all__ = [
+    "EventText",
+    "describe_batch",
+    "describe_event",
+    "format_fields",
+]
+
+_FLAG_WORDS = {PIECE: "piece of a wider access", CUT_SHORT: "may be cut short", UNMAPPED: "unmapped"}
+
+
+class EventText(NamedTuple):
+    """The parts of an event's line. All are safe to print."""
+
+    seq: int
+    kind: str
+    verb: str
+    """Such as `W.4`, `irq` or `submit`."""
+    device: str
+    name: str
+    value: str
+    detail: str
+
+    def __str__(self) -> str:
+        value = f" = {self.value}" if self.value else ""
+        return f"{self.verb:<8} {self.device:<12} {self.name}{value}  {self.detail}".rstrip()
+
+
+def format_fields(fields: Iterable[tuple[Placed, Value]], indexed: bool = True) -> str:
+    """Such as `queue=4 priority=2`."""
+    names = ((short_name(placed), placed.format(value)) for placed, value in fields)
+    return " ".join(
+        f"{name if indexed else name.partition('[')[0] + '?' * name.endswith(']?')}={text}" for name, text in names
+    )
+
+
+def _access(event: dict[str, Any], target: Target) -> tuple[str, str, str, str, list[str]]:
+    value, width = event["value"], event["width"]
+    verb = event["kind"][0].upper() + (f".{width}" if width else "")
+    name = target.label + ("?" if target.status == "hypothesis" else "")
+    if value is None:
+        return verb, target.device, name, "", []
+    fields = target.decode(value, width)
+    if len(fields) == 1 and fields[0][0].name == target.label and fields[0][1] == value:
+        return verb, target.device, name, f"{value:#x}", []  # the field would only repeat the value
+    # A power register's fields are named after it, which the line has said already.
+    own = f" {short_name(target.register).partition('[')[0].rstrip('?')}_" if target.register else " "
+    details = [f" {format_fields(fields, indexed=False)}".replace(own, " ").lstrip()]
+    if fields and (unknown := value & ~target.named_mask(width)):
+        details.append(f"unknown={unknown:#x}")
+    return verb, target.device, name, f"{value:#x}", details
+
+
+def _other(run: RunData, event: dict[str, Any]) -> tuple[str, str, str, str, list[str]]:
+    kind, name, value, device = event["kind"], event["name"] or "", event["value"], event["device"] or ""
+    if kind == "queue":
+        details = []
+        shown = "" if value is None else str(value)
+        data = run.capture.data_of(event)
+        if data and value is None:
+            details.append(data[:200].rstrip(b"\0\n").decode(errors="replace"))  # the firmware's log
+        elif value is not None and event["addr"] is not None and not data:
+            shown = command_name(run.db, run.chip, value) or shown
+        elif data:
+            command, fields = describe_command(run.db, run.chip, data)
+            shown = command or f"{value:#x}"
+            details.append(format_fields((placed, value) for placed, value in fields if value and value != command))
+        return name or kind, device, "" if event["queue"] is None else f"queue {event['queue']}", shown, details
+    if kind == "memory":
+        where = "" if event["addr"] is None else f" at {event['addr']:#x}"
+        return kind, device, name, "", [count_of(value or 0, "byte") + where]
+    return str(kind), device, name, "" if value is None else str(value), []
+
+
+def describe_event(run: RunData, event: dict[str, Any], target: Target | None) -> EventText:
+    """Describe a row of raw events. `target` is where it goes if it is an access."""
+    verb, device, name, value, details = _other(run, event) if target is None else _access(event, target)
+    details += [f"({words})" for flag, words in _FLAG_WORDS.items() if (event["flags"] or 0) & flag]
+    if event["link"] is not None:
+        details.append(f"<- #{event['link']}")
+    if event["note"]:
+        details.append(f"// {event['note']}")
+    texts = (verb, device, name, value, "  ".join(filter(None, details)))
+    return EventText(event["seq"], str(event["kind"]), *map(printable, texts))
+
+
+def describe_batch(run: RunData, batch: pa.RecordBatch) -> Iterator[EventText]:
+    """Describe each of some raw events."""
+    codes, targets = run.locate(batch)
+    for event, code in zip(batch.to_pylist(), codes.tolist(), strict=True):
+        yield describe_event(run, event, targets[code] if code >= 0 else None)

@@ -1,0 +1,51 @@
+"""A jobs table in words."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from statistics import median_low
+from typing import TYPE_CHECKING, Any
+
+import pyarrow as pa
+
+from workbench.core.text import count_of, printable
+from workbench.render.grid import aligned
+
+if TYPE_CHECKING:
+    from workbench.core.run import RunData
+
+__all__ = ["jobs_lines"]
+
+_SHOWN = ("job", "device", "queue", "tasks", "doorbell", "completion", "interrupt")
+
+
+def _duration(nanoseconds: int) -> str:
+    return f"{nanoseconds / 1000:,.1f} us"
+
+
+def _cells(job: dict[str, Any]) -> list[str]:
+    remarks = ["failed"] * bool(job["failed"]) + [f"last of {job['completions']} completions"] * (
+        job["completions"] > 1
+    )
+    return [
+        *("-" if job[name] is None else printable(job[name]) for name in _SHOWN),
+        "-" if job["latency_ns"] is None else _duration(job["latency_ns"]),
+        ", ".join(remarks),
+    ]
+
+
+def jobs_lines(run: RunData, table: pa.Table) -> Iterator[str]:
+    """The lines of `mmio jobs`, for all or some rows of a run's jobs table."""
+    rows = (_cells(job) for batch in table.to_batches(4096) for job in batch.to_pylist())
+    yield from aligned([[*_SHOWN, "latency", ""], *rows], (True, False, False, True, True, True, True, True, False))
+    yield ""
+    yield "The doorbell, completion and interrupt are event numbers."
+    if latencies := table["latency_ns"].drop_null().to_pylist():
+        least, middle, most = (_duration(pick(latencies)) for pick in (min, median_low, max))
+        yield f"Latency from doorbell to completion: least {least}, median {middle}, most {most}."
+        simulated = ", in a simulation" if run.info.simulated else ""
+        yield f"Clock: {printable(run.info.clock or 'unstated')}{simulated}. It includes the time that tracing takes."
+    elif table["doorbell_ns"].null_count == len(table):
+        yield "These events have no times, so there is no latency."
+    if unfinished := table["completion"].null_count:
+        yield f"No completion was seen for {count_of(unfinished, 'job')}."

@@ -1,0 +1,107 @@
+"""A run's events and tasks, written out in full as text or JSON."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from captures.arrays import to_arrow
+from captures.errors import InputError
+from decoders.messages.commands import describe_command
+from workbench.core.run import RunData
+from workbench.core.text import printable
+from workbench.render.ane.tasks import task_data, task_lines
+from workbench.render.events import describe_batch
+from workbench.render.json_lines import json_lines, json_value
+from workbench.render.overview import headline
+from workbench.where import EventFilter, TaskFilter, filter_for
+
+__all__ = ["Listing"]
+
+_ROWS_AT_A_TIME = 4096
+_KIND_STYLES = {"write": "bold", "irq": "red", "queue": "cyan", "mark": "green", "memory": "dim"}
+_STATUS_STYLES = {"unknown": "red", "hypothesis": "yellow"}
+
+
+class Listing:
+    """What `mmio decode` shows. A filter keeps to the table that it speaks of."""
+
+    def __init__(self, run: RunData, where: str | None = None, only: str | None = None) -> None:
+        self._run = run
+        self._filter = None
+        if where is not None:
+            self._filter = (
+                {"events": EventFilter, "tasks": TaskFilter}[only](where, run) if only else filter_for(where, run)
+            )
+            only = "tasks" if isinstance(self._filter, TaskFilter) else "events"
+        self.has_events = only == "events" or (only is None and not run.is_program)
+        self._tasks: list[int] = []
+        if isinstance(self._filter, TaskFilter):
+            self._tasks = np.flatnonzero(self._filter.mask(run)).tolist()
+        elif only != "events":
+            try:
+                self._tasks = list(range(len(run.task_set)))
+            except InputError:
+                if only:
+                    raise  # otherwise the run's notices say why, and its events are still worth showing
+
+    def _batches(self) -> Iterator[pa.RecordBatch]:
+        run = self._run
+        for group in range(run.capture.group_count if self.has_events else 0):
+            mask = self._filter.group_mask(run, group) if isinstance(self._filter, EventFilter) else None
+            if mask is None or mask.any():
+                batch = run.capture.read_group(group)
+                batch = batch if mask is None else batch.filter(to_arrow(mask))
+                yield from (batch.slice(start, _ROWS_AT_A_TIME) for start in range(0, len(batch), _ROWS_AT_A_TIME))
+
+    def text(self, brief: bool, nonzero: bool, paint: Callable[[str, str], str]) -> Iterator[str]:
+        """Lines for a terminal. `paint` colours a line by a style's name."""
+        run = self._run
+        yield paint(printable(f"# {run.name}: {headline(run)}; {run.chip_basis}"), "dim")
+        digits = len(str(len(run.capture))) if self.has_events else 0
+        for batch in self._batches():
+            for event in describe_batch(run, batch):
+                yield paint(f"{event.seq:>{digits}}  {event}", _KIND_STYLES.get(event.kind, ""))
+        for task in self._tasks:
+            submission = int(run.run_tasks.submission[task])
+            title = f"task {task}  {run.summary(task)}" + (
+                f"  (submitted at event {submission})" if submission >= 0 else ""
+            )
+            yield from [title] if brief else ["", paint(title, "bold"), *self._fields(task, nonzero, paint)]
+
+    def _fields(self, task: int, nonzero: bool, paint: Callable[[str, str], str]) -> Iterator[str]:
+        for line in task_lines(self._run, task):
+            if not (nonzero and line.is_zero):
+                name = f"{line.block} {line.name}" if line.status == "unknown" else line.name
+                text = f"  {name:<44} {line.value:<18} {line.where:<16} {line.status}"
+                yield paint(text, _STATUS_STYLES.get(line.status, "dim" if line.is_zero else ""))
+
+    def json(self) -> Iterator[str]:
+        """The lines of one JSON object."""
+        run = self._run
+        head = {
+            "file": run.name,
+            "chip": run.chip.name if run.chip else None,
+            "simulated": run.info.simulated,
+            "database_revision": run.db.revision,
+            "notices": run.notices,
+        }
+        return json_lines(head, {"tasks": (task_data(run, task) for task in self._tasks), "events": self._events()})
+
+    def _events(self) -> Iterator[dict[str, Any]]:
+        run = self._run
+        for batch in self._batches():
+            codes, targets = run.locate(batch)
+            for raw, event, code in zip(
+                batch.to_pylist(), run.decode_batch(batch).to_pylist(), codes.tolist(), strict=True
+            ):
+                fields = []
+                if code >= 0 and raw["value"] is not None:
+                    fields = targets[code].decode(raw["value"], raw["width"])
+                elif raw["kind"] == "queue" and (data := run.capture.data_of(raw)):
+                    event["data"] = data.hex()
+                    fields = [] if raw["value"] is None else describe_command(run.db, run.chip, data)[1]
+                yield {**event, "fields": {placed.name: json_value(value) for placed, value in fields}}

@@ -1,0 +1,87 @@
+"""A diff's rows as DataFrames."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Sequence
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import pandas as pd
+
+from captures.arrays import Numbers
+from workbench.analysis.diffing.change import Change
+
+if TYPE_CHECKING:
+    from workbench.analysis.diffing.comparison import Comparison
+    from workbench.analysis.diffing.events import EventDiff
+    from workbench.analysis.diffing.matrix import Matrix
+
+__all__ = ["COLUMNS", "aside_frame", "changes_frame", "matrix_frame", "rows_frame"]
+
+COLUMNS = Change._fields[: Change._fields.index("a_text")]
+
+_TYPES = {
+    **dict.fromkeys(("change", "space", "kind", "device", "block", "status", "rule", "run"), "category"),
+    **dict.fromkeys(("addr", "addr_a", "addr_b"), "UInt64"),
+    **dict.fromkeys(("seq", "seq_a", "seq_b", "task", "task_a", "task_b", "lsb", "width", "seen"), "Int64"),
+    **dict.fromkeys(("name", "bits_a", "bits_b"), "string"),
+    "written": "bool",
+}
+
+
+def rows_frame(rows: Iterable[Sequence[Any]], columns: Sequence[str]) -> pd.DataFrame:
+    """A DataFrame of the first columns of some rows. A column of values keeps Python's objects, and so stays exact."""
+    listed = list(rows)
+    series = [pd.Series([row[n] for row in listed], dtype=_TYPES.get(name, "object")) for n, name in enumerate(columns)]
+    return pd.DataFrame(dict(zip(columns, series, strict=True)))
+
+
+def _event_frame(events: EventDiff, chosen: Numbers) -> pd.DataFrame:
+    """`EventDiff.step_row` for millions of steps at once."""
+    steps = events.steps
+    numbers, codes = np.unique(steps.place[chosen], return_inverse=True)
+    samples = np.zeros(len(numbers), np.int64)
+    samples[codes] = chosen
+    templates = [events.step_row(step) for step in samples.tolist()]
+    frame = rows_frame(templates, COLUMNS).take(codes).reset_index(drop=True)
+    texts = np.array([row.a or row.b if row.kind == "mark" else None for row in templates], object)[codes]
+    is_mark = (frame["kind"] == "mark").to_numpy(bool)
+    lacks = {}
+    for side, seq, values in (("a", steps.seq_a, steps.value_a), ("b", steps.seq_b, steps.value_b)):
+        lacks[side] = seq[chosen] < 0
+        frame[f"seq_{side}"] = pd.arrays.IntegerArray(seq[chosen].astype(np.int64), lacks[side])
+        column = values[chosen].astype(object)
+        column[is_mark], column[lacks[side]] = texts[is_mark], None
+        frame[side] = pd.Series(column, dtype=object)
+    frame["change"] = pd.Categorical.from_codes(lacks["a"] + 2 * lacks["b"], pd.Index(["changed", "added", "removed"]))
+    return frame
+
+
+def _joined(frames: list[pd.DataFrame]) -> pd.DataFrame:
+    filled = [frame for frame in frames if len(frame)] or frames[:1]
+    return pd.concat(filled, ignore_index=True).astype({name: _TYPES[name] for name in filled[0] if name in _TYPES})
+
+
+def changes_frame(diff: Comparison) -> pd.DataFrame:
+    """The rows of `Comparison.rows`, in the same order."""
+    events = diff.events
+    plain = events.plain_steps(events.changed_steps)
+    in_events = _event_frame(events, plain)
+    carrying = np.setdiff1d(events.changed_steps, plain, assume_unique=True)
+    if carried := [(step, row) for step in carrying.tolist() for row in diff.step_changes(step)]:
+        order = np.argsort(np.concatenate([plain, [step for step, _ in carried]]), kind="stable")
+        in_events = _joined([in_events, rows_frame([row for _, row in carried], COLUMNS)]).take(order)
+    return _joined([rows_frame(diff.tasks.rows(aside=False), COLUMNS), in_events])
+
+
+def aside_frame(diff: Comparison) -> pd.DataFrame:
+    """The rows of `Comparison.aside_rows`, in the same order."""
+    rows = [*diff.tasks.rows(aside=True), *diff.events.carried_rows(aside=True)]
+    frames = [rows_frame([(row.rule, *row) for row in rows], ("rule", *COLUMNS))]
+    frames += [_event_frame(diff.events, steps).assign(rule=rule) for rule, steps in diff.events.aside_steps().items()]
+    return _joined(frames)[["rule", *COLUMNS[1:]]]
+
+
+def matrix_frame(matrix: Matrix) -> pd.DataFrame:
+    """A matrix's rows: name, task, seq, then one column a run, with None for absent."""
+    return rows_frame([(*row[:3], *row.values) for row in matrix.rows], ("name", "task", "seq", *matrix.columns))

@@ -1,0 +1,39 @@
+"""What a view asks of the workspace."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+from textual.message import Message
+
+from workbench.tui.models.inspected import BitRange, RawWord
+
+__all__ = ["Jump", "Promote", "Refilter"]
+
+
+@dataclass
+class Jump(Message):
+    """Asks for a run's `event` or `task` to be shown, perhaps with some bits chosen."""
+
+    run: int
+    kind: str
+    number: int
+    spot: BitRange | None = None
+
+
+@dataclass
+class Refilter(Message):
+    """Asks for a filter to be applied in the view that it is meant for."""
+
+    title: str
+    text: str
+
+
+@dataclass
+class Promote(Message):
+    """Asks for the dialog that names bits, which were seen in a run's `event` or `task`."""
+
+    run: int
+    word: RawWord
+    spot: BitRange
+    evidence: tuple[str, int] | None

@@ -1,0 +1,1 @@
+"""Full screens: the file picker and the workspace."""

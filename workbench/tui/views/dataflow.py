@@ -1,0 +1,173 @@
+"""What each task computes and how much data it moves, with totals and a chart."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+from textual.app import ComposeResult
+
+from captures.arrays import to_numpy
+from workbench.analysis.ane.dataflow import dataflow_table, dataflow_totals
+from workbench.api.run import Run
+from workbench.core.text import count_of
+from workbench.tui.base.theme import Line, cell
+from workbench.tui.models.opened import Opened
+from workbench.tui.models.requests import Jump
+from workbench.tui.views.table import TableView
+from workbench.tui.widgets.bars import TextBar
+from workbench.tui.widgets.lists import LineList, RowList
+
+__all__ = ["DataflowView"]
+
+_WIDTHS = (5, 10, 7, 7, 7, 11, 7, 6, 7, 5)
+_WIDE_WIDTHS = (5, 14, 15, 12, 12, 11, 12, 6, 9, 5)
+
+
+def _is_assumed(row: dict[str, Any], *names: str) -> bool:
+    assumed = row["assumed"] or ()
+    return bool(set(names) & set(assumed.split(", ") if isinstance(assumed, str) else assumed))
+
+
+def _figure(row: dict[str, Any], name: str, exact: bool = True) -> str:
+    value = row[name]
+    if value is None:
+        return "?"
+    unit, size = next(pair for pair in (("T", 1e12), ("G", 1e9), ("M", 1e6), ("k", 1e4), ("", 0)) if value >= pair[1])
+    shown = f"{value:,}" if exact or not unit else f"{value / (1e3 if unit == 'k' else size):.4g}{unit}"
+    return "~" * _is_assumed(row, name) + shown
+
+
+def _reuse(row: dict[str, Any], name: str, below: str) -> str:
+    if row["macs"] == 0 or row[below] == 0:
+        return "—"
+    if row[name] is None:
+        return "?"
+    return "~" * _is_assumed(row, "macs", below) + (f"{row[name]:,.0f}" if row[name] >= 100 else f"{row[name]:.3g}")
+
+
+class DataflowView(TableView):
+    """The table with its totals, a chart that follows its cursor, and what the figures rest on."""
+
+    DEFAULT_CSS = """
+    DataflowView > RowList { height: 1fr; }
+    DataflowView > Notes { height: 6; }
+    """
+    title = "Dataflow"
+    nothing = "This run has no tasks."
+    filter_hint = "macs_per_weight_byte < 1"
+
+    def __init__(self, opened: Opened, number: int) -> None:
+        super().__init__(opened, number)
+        self.total, self.chart = TextBar(), RowList()
+        self._totals: dict[str, Any] = {}
+        self._most = {"macs": 1, "dram_bytes": 1}
+
+    def compose(self) -> ComposeResult:
+        yield from (self.main, self.total, self.chart, self.about)
+
+    def make(self, run: Run) -> pa.Table:
+        return dataflow_table(run)
+
+    @property
+    def _is_wide(self) -> bool:
+        return self.main.room >= 112
+
+    def _columns(self, texts: list[str], roles: list[str]) -> Line:
+        widths = _WIDE_WIDTHS if self._is_wide else _WIDTHS
+        return [
+            cell(text, width, "warning" if text[:1] in ("~", "?") else role, at not in (1, 5, 7))
+            for at, (text, width, role) in enumerate(zip(texts, widths, roles, strict=True))
+            if at < len(widths) - 1 or self.main.room >= 88
+        ]
+
+    def heading(self) -> Line:
+        return self._columns(
+            ["task", "op", "MACs", "weights", "input", "from", "output", "to", "MACs/wB", "cores"], [""] * 10
+        )
+
+    def line(self, row: dict[str, Any]) -> Line:
+        macs, weights, inputs, output = (
+            _figure(row, name, self._is_wide) for name in ("macs", "weight_bytes", "input_bytes", "output_bytes")
+        )
+        reuse = _reuse(row, "macs_per_weight_byte", "weight_bytes")
+        if "task" not in row:
+            return self._columns(["", "total", macs, weights, inputs, "", output, "", reuse, ""], ["bold"] * 10)
+        source = "+".join([row["input_from"] or "?", *filter(None, [row["input2_from"]])])
+        goal = "~" * _is_assumed(row, "output_to") + (row["output_to"] or "?")
+        texts = [str(row["task"]), row["op"], macs, weights, inputs, source, output, goal, reuse, _figure(row, "cores")]
+        place = ["write" if "dram" in text else "dim" for text in (source, goal)]
+        return self._columns(texts, ["dim", "name", "", "", "", place[0], "", place[1], "bold", ""])
+
+    def _chart_heading(self) -> Line:
+        room = (self.chart.room - 24) // 2
+        legend = [("DRAM bytes  ", ""), ("▇", "memory"), (" weights ", ""), ("▒", "write"), (" rest", "")]
+        return [cell("task", 5, right=True), cell("MACs", room + 8), *legend]
+
+    def _chart_line(self, number: int) -> Line:
+        row, room = self.row(number), (self.chart.room - 24) // 2
+        macs, dram = (-(-(row[name] or 0) * room // most) for name, most in self._most.items())
+        weights = min(dram, round((row["weight_bytes"] or 0) * room / self._most["dram_bytes"]))
+        return [
+            cell(row["task"], 5, "dim", True),
+            ("▇" * macs, "read"),
+            cell(f" {_figure(row, 'macs', False)}", room + 8 - macs, "dim"),
+            ("▇" * weights, "memory"),
+            ("▒" * (dram - weights), "write"),
+            (f" {_figure(row, 'dram_bytes', False)}", "dim"),
+        ]
+
+    def summarize(self) -> None:
+        self._totals = dataflow_totals(self.table)
+        self._most = {
+            name: int(np.max(to_numpy(self.table[name].combine_chunks())[0], initial=1)) for name in self._most
+        }
+        for rows in (self.main, self.chart):
+            rows.styles.max_height = max(1, len(self.table)) + 1
+        self.about.styles.height = "1fr" if 2 * len(self.table) + 12 < self.app.size.height else 6
+        self.chart.show(self._chart_heading, len(self.table), self._chart_line)
+        self.on_resize()
+
+    def on_resize(self) -> None:
+        if self._totals:
+            self.call_after_refresh(lambda: self.total.show([(" ", ""), *self.line(self._totals)]))
+
+    def on_line_list_moved(self, message: LineList.Moved) -> None:
+        (self.chart if message.source is self.main else self.main).move(message.source.cursor, quietly=True)
+        if (row := self.current) is None:
+            self.about.show([], [])
+            return
+        memory = self.run.chip.generation.weight_memory if self.run.chip.generation else None
+        share, totals = row["weight_memory_ratio"], self._totals
+        fit = "the size of this chip's weight memory is not known"
+        if memory and share is not None:
+            fit = f"{share:.1%} of the chip's weight memory, reported to be {memory:,} bytes"
+        left_out = ", ".join(
+            f"{name} leaves out {count_of(count, 'task')}" for name, count in totals["unknown"].items()
+        )
+        facts = {
+            "work": f"{_figure(row, 'macs')} MACs on {_figure(row, 'cores')} cores; {_figure(row, 'dram_bytes')} bytes "
+            f"to and from DRAM; {_reuse(row, 'macs_per_dram_byte', 'dram_bytes')} MACs for each",
+            "weights": f"{_figure(row, 'weight_bytes')} bytes from {row['weights_from']}; {fit}"
+            if row["weights_from"]
+            else "",
+            "all tasks": f"{_figure(totals, 'dram_bytes')} bytes to and from DRAM; "
+            f"{_reuse(totals, 'macs_per_dram_byte', 'dram_bytes')} MACs for each",
+            "? unknown": left_out and f"the total of {left_out}",
+            "~ assumed": row["assumptions"] and f"the task doesn't write {row['assumptions']}",
+            "units": "Sizes are bytes without padding. MACs/wB: multiply-accumulates for each byte of weights.",
+        }
+        self.about.show(
+            [(f"Task {row['task']}", "")], [[cell(name, 9, "dim"), (text, "")] for name, text in facts.items() if text]
+        )
+
+    def here(self) -> Jump | None:
+        row = self.current
+        return Jump(self.number, "task", row["task"]) if row else None
+
+    def show(self, jump: Jump) -> None:
+        self.main.move(int(np.searchsorted(to_numpy(self.table["task"].combine_chunks())[0], jump.number)))
+
+    def go_to(self, jump: Jump) -> None:
+        self.show(jump)

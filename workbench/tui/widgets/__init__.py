@@ -1,0 +1,1 @@
+"""The lists, panes and bars that views are made of."""
