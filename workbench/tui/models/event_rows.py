@@ -186,6 +186,8 @@ class EventRows:
 
     def find(self, needle: str, start: int, direction: int, progress: Progress) -> int | None:
         """The first row from `start` with a name, note or number that has the text, going round the end."""
+        if not len(self):
+            return None
         start %= len(self)
         first, groups = bisect_right(self._starts, start) - 1, self.run.capture.group_count
         for step in range(groups + 1):

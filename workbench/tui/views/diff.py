@@ -188,7 +188,7 @@ class DiffView(ComparingView):
         if self.main.rows is None:
             return
         blocks, rows = list(self.main.rows.diff.counts_by_block().items()), RowList()
-        most = max((counts.total() for _, counts in blocks), default=1)
+        most = max([1, *(counts.total() for _, counts in blocks)])
 
         def line(row: int) -> Line:
             block, counts = blocks[row]

@@ -153,7 +153,7 @@ class LineList(Canvas, can_focus=True):
     def paint(self, width: int, height: int) -> list[Line]:
         rows, hidden = height - 1, self.count - height + 1
         thumb = range(0)
-        if hidden > 0:
+        if 0 < rows < self.count:
             size = max(1, rows * rows // self.count)
             thumb = range(start := (rows - size) * min(self.top, hidden) // hidden, start + size)
         track = ("│" if thumb or self.has_neighbour else " ", "rule")
@@ -276,7 +276,7 @@ class LineList(Canvas, can_focus=True):
 
     def find(self, needle: str, start: int, direction: int, progress: Progress) -> int | None:
         """The first row from `start` that has the lower-case text, going round the end. Runs in a thread."""
-        start %= self.count
+        start %= max(1, self.count)  # the list may have been emptied since the search began
         rows = (
             chain(range(start, self.count), range(start))
             if direction > 0
