@@ -10,6 +10,7 @@ import pyarrow as pa
 from decoders.ane.framing import Framing, Task
 from decoders.ane.task_set import TaskSet
 from decoders.columns import decode_column
+from decoders.words import decode_word
 from register_db import Chip, Database, Layout, Placed, Value
 from register_db.model.definitions import DESCRIPTOR_SPACES, HEADER, TASK
 
@@ -46,9 +47,9 @@ def task_values(db: Database, chip: Chip, framing: Framing, task: Task) -> dict[
     """The natural value of each field that a task writes. The last write to a register counts."""
     layouts = {space: db.layout(space, chip) for space in DESCRIPTOR_SPACES}
     return {
-        placed.name: placed.decode(word.value)
+        placed.name: value
         for word in task_words(framing, task)
-        for placed in layouts[word.space].fields_at(word.addr)
+        for placed, value in decode_word(layouts[word.space], word.addr, word.value).values
     }
 
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from decoders.words import decode_word
 from register_db import Chip, Database, Placed, Value
 
 __all__ = ["command_name", "describe_command", "describe_structure"]
@@ -18,7 +19,7 @@ def describe_command(
     selector = next((placed for placed, _ in fields if _ID in (placed.name, *placed.field.aliases)), None)
     if selector is None:
         return None, fields
-    number = selector.raw(_word(selector, data))
+    number = selector.raw(int.from_bytes(data[selector.addr : selector.addr + 8], "little"))
     name = command_name(db, chip, number)
     structure = next((structure for structure in db.structures.values() if structure.command == number), None)
     if structure is None:
@@ -32,14 +33,6 @@ def command_name(db: Database, chip: str | Chip | None, number: int) -> str | No
     return next((name for name, value in selector.place.values.items() if value == number), None) if selector else None
 
 
-def _word(placed: Placed, data: bytes) -> int:
-    return int.from_bytes(data[placed.addr : placed.addr + 8], "little")
-
-
 def describe_structure(db: Database, space: str, chip: str | Chip | None, data: bytes) -> list[tuple[Placed, Value]]:
     """Each field of a structure that lies wholly inside some bytes."""
-    return [
-        (placed, placed.decode(_word(placed, data)))
-        for placed in db.layout(space, chip).fields.values()
-        if 8 * placed.addr + placed.place.lsb + placed.place.width <= 8 * len(data)
-    ]
+    return decode_word(db.layout(space, chip), 0, int.from_bytes(data, "little"), len(data)).values

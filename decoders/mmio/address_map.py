@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 import re
+from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import cache
 from typing import NamedTuple
 
+from decoders.words import Word, WordField, decode_word
 from register_db import Chip, Database, Layout, Placed, Value
 from register_db.model.definitions import STATUSES, Device, Instance, plain_region
 
@@ -48,32 +49,23 @@ class Target:
         """The register's block, or else the device."""
         return self.register.field.block if self.register else self.device
 
-    def fields(self, width: int | None) -> list[tuple[Placed, int]]:
-        """The fields that lie wholly inside an access, each with the bit of the value at which its word starts."""
-        return _fields(self.layout, self.offset, width or 4) if self.layout and self.offset is not None else []
+    def word(self, value: int, width: int | None) -> Word:
+        """The value of an access, which is taken to have 4 bytes if its width isn't known."""
+        if self.layout and self.offset is not None:
+            return decode_word(self.layout, self.offset, value, width or 4)
+        return Word(value, "" if self.offset is None else self.space, self.offset or 0, 8 * (width or 4))
+
+    def fields(self, width: int | None) -> Sequence[WordField]:
+        """The fields that lie wholly inside an access."""
+        return self.word(0, width).fields
 
     def named_mask(self, width: int | None) -> int:
-        """The bits of an access that belong to a field, even to one that it covers only in part."""
-        if self.layout is None or self.offset is None:
-            return 0
-        size = width or 4
-        near = range(self.offset - 7, self.offset + size)
-        mask = sum(self.layout.named_mask(addr) << 8 * (addr - near.start) for addr in near) >> 56
-        return mask & (1 << 8 * size) - 1
+        """The bits of an access that belong to a field."""
+        return self.word(0, width).named
 
     def decode(self, value: int, width: int | None) -> list[tuple[Placed, Value]]:
         """The natural value of each field of an access."""
-        return [(placed, placed.decode(value << 64 >> 64 + shift)) for placed, shift in self.fields(width)]
-
-
-@cache
-def _fields(layout: Layout, offset: int, width: int) -> list[tuple[Placed, int]]:
-    near = (
-        (placed, 8 * (addr - offset)) for addr in range(offset - 7, offset + width) for placed in layout.fields_at(addr)
-    )
-    return [
-        (placed, shift) for placed, shift in near if 0 <= shift + placed.place.lsb <= 8 * width - placed.place.width
-    ]
+        return self.word(value, width).values
 
 
 class AddressMap:

@@ -38,6 +38,8 @@ class EventText(NamedTuple):
     name: str
     value: str
     detail: str
+    unknown: str = ""
+    """The part of `detail` that gives the bits with no name."""
 
     def __str__(self) -> str:
         value = f" = {self.value}" if self.value else ""
@@ -52,21 +54,21 @@ def format_fields(fields: Iterable[tuple[Placed, Value]], indexed: bool = True) 
     )
 
 
-def _access(event: dict[str, Any], target: Target) -> tuple[str, str, str, str, list[str]]:
+def _access(event: dict[str, Any], target: Target) -> tuple[str, str, str, str, list[str], str]:
     value, width = event["value"], event["width"]
     verb = event["kind"][0].upper() + (f".{width}" if width else "")
     name = target.label + ("?" if target.status == "hypothesis" else "")
     if value is None:
-        return verb, target.device, name, "", []
-    fields = target.decode(value, width)
-    if len(fields) == 1 and fields[0][0].name == target.label and fields[0][1] == value:
-        return verb, target.device, name, f"{value:#x}", []  # the field would only repeat the value
+        return verb, target.device, name, "", [], ""
+    word = target.word(value, width)
+    fields = word.values
+    if not fields or (len(fields) == 1 and fields[0][0].name == target.label and fields[0][1] == value):
+        return verb, target.device, name, f"{value:#x}", [], ""  # the details would only repeat the value
     # A power register's fields are named after it, which the line has said already.
     own = f" {short_name(target.register).partition('[')[0].rstrip('?')}_" if target.register else " "
-    details = [f" {format_fields(fields, indexed=False)}".replace(own, " ").lstrip()]
-    if fields and (unknown := value & ~target.named_mask(width)):
-        details.append(f"unknown={unknown:#x}")
-    return verb, target.device, name, f"{value:#x}", details
+    known = f" {format_fields(fields, indexed=False)}".replace(own, " ").lstrip()
+    unknown = " ".join(f"{bits}={bits.raw(value):#x}" for bits in word.unknown_ranges())
+    return verb, target.device, name, f"{value:#x}", [known, unknown], unknown
 
 
 def _other(run: RunData, event: dict[str, Any]) -> tuple[str, str, str, str, list[str]]:
@@ -92,13 +94,15 @@ def _other(run: RunData, event: dict[str, Any]) -> tuple[str, str, str, str, lis
 
 def describe_event(run: RunData, event: dict[str, Any], target: Target | None) -> EventText:
     """Describe a row of raw events. `target` is where it goes if it is an access."""
-    verb, device, name, value, details = _other(run, event) if target is None else _access(event, target)
+    verb, device, name, value, details, unknown = (
+        (*_other(run, event), "") if target is None else _access(event, target)
+    )
     details += [f"({words})" for flag, words in _FLAG_WORDS.items() if (event["flags"] or 0) & flag]
     if event["link"] is not None:
         details.append(f"<- #{event['link']}")
     if event["note"]:
         details.append(f"// {event['note']}")
-    texts = (verb, device, name, value, "  ".join(filter(None, details)))
+    texts = (verb, device, name, value, "  ".join(filter(None, details)), unknown)
     return EventText(event["seq"], str(event["kind"]), *map(printable, texts))
 
 

@@ -18,14 +18,14 @@ _PAGE = 2_000
 
 def aligned(rows: Iterable[Sequence[str]], to_right: Sequence[bool], widths: list[int] | None = None) -> Iterator[str]:
     """Rows of cells as lines. `widths` is widened in place, so that a later page lines up with an earlier."""
-    rows = list(rows)
     widths = [0] * len(to_right) if widths is None else widths
-    for row in rows:
-        widths[:] = map(max, widths, map(cell_len, row))
-    for row in rows:
-        gaps = (" " * (width - cell_len(cell)) for width, cell in zip(widths, row, strict=True))
-        cells = (gap + cell if right else cell + gap for gap, cell, right in zip(gaps, row, to_right, strict=True))
-        yield "  ".join(cells).rstrip()
+    columns = []
+    for at, cells in enumerate(zip(*rows, strict=True)):
+        lengths = [len(cell) if cell.isascii() else cell_len(cell) for cell in cells]
+        width = widths[at] = max(widths[at], *lengths)
+        pad = str.rjust if to_right[at] else str.ljust
+        columns.append([pad(cell, width + len(cell) - length) for cell, length in zip(cells, lengths, strict=True)])
+    return ("  ".join(row).rstrip() for row in zip(*columns, strict=True))
 
 
 def _cell(value: Any, in_hex: bool) -> str:

@@ -9,18 +9,24 @@ from typing import TYPE_CHECKING, Any
 import pyarrow as pa
 
 from workbench.core.text import count_of, printable
+from workbench.render.figures import duration_text
 from workbench.render.grid import aligned
 
 if TYPE_CHECKING:
     from workbench.core.run import RunData
 
-__all__ = ["jobs_lines"]
+__all__ = ["jobs_lines", "latency_range"]
 
 _SHOWN = ("job", "device", "queue", "tasks", "doorbell", "completion", "interrupt")
 
 
-def _duration(nanoseconds: int) -> str:
-    return f"{nanoseconds / 1000:,.1f} us"
+def latency_range(table: pa.Table, exact: bool = False) -> str:
+    """The least, median and most of some jobs' latencies; empty if they have none."""
+    latencies = table["latency_ns"].drop_null().to_pylist()
+    if not latencies:
+        return ""
+    least, middle, most = (duration_text(pick(latencies), exact) for pick in (min, median_low, max))
+    return f"least {least}, median {middle}, most {most}"
 
 
 def _cells(job: dict[str, Any]) -> list[str]:
@@ -29,7 +35,7 @@ def _cells(job: dict[str, Any]) -> list[str]:
     )
     return [
         *("-" if job[name] is None else printable(job[name]) for name in _SHOWN),
-        "-" if job["latency_ns"] is None else _duration(job["latency_ns"]),
+        "-" if job["latency_ns"] is None else duration_text(job["latency_ns"], exact=True),
         ", ".join(remarks),
     ]
 
@@ -40,9 +46,8 @@ def jobs_lines(run: RunData, table: pa.Table) -> Iterator[str]:
     yield from aligned([[*_SHOWN, "latency", ""], *rows], (True, False, False, True, True, True, True, True, False))
     yield ""
     yield "The doorbell, completion and interrupt are event numbers."
-    if latencies := table["latency_ns"].drop_null().to_pylist():
-        least, middle, most = (_duration(pick(latencies)) for pick in (min, median_low, max))
-        yield f"Latency from doorbell to completion: least {least}, median {middle}, most {most}."
+    if latencies := latency_range(table, exact=True):
+        yield f"Latency from doorbell to completion: {latencies}."
         simulated = ", in a simulation" if run.info.simulated else ""
         yield f"Clock: {printable(run.info.clock or 'unstated')}{simulated}. It includes the time that tracing takes."
     elif table["doorbell_ns"].null_count == len(table):

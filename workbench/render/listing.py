@@ -75,7 +75,8 @@ class Listing:
     def _fields(self, task: int, nonzero: bool, paint: Callable[[str, str], str]) -> Iterator[str]:
         for line in task_lines(self._run, task):
             if not (nonzero and line.is_zero):
-                name = f"{line.block} {line.name}" if line.status == "unknown" else line.name
+                says_block = line.status != "unknown" or line.name.startswith(f"{line.block}+")
+                name = line.name if says_block else f"{line.block} {line.name}"
                 text = f"  {name:<44} {line.value:<18} {line.where:<16} {line.status}"
                 yield paint(text, _STATUS_STYLES.get(line.status, "dim" if line.is_zero else ""))
 

@@ -35,7 +35,7 @@ def test_a_task_opens_with_its_summary_and_shows_unknown_bits(mmio, program):
     assert (status, err) == (0, "")
     assert "\ntask 0  conv 3x3  64x8x8 -> 64x8x8  relu\n" in out
     assert re.search(r"common.in_width +8 +0x4\[16:0\] +confirmed", out)
-    assert re.search(r"\(unknown\) +0x50 +0x3f0\[6,4\]", out)
+    assert re.search(r"task\+0x3f0\[31:0\] +0x50 +0x3f0\[31:0\] +unknown", out)
     assert mmio("decode", program, "--brief", "--where", "common.in_width < 8")[1].splitlines()[1:] == [
         "task 1  add  64x4x4 -> 64x4x4"
     ]
@@ -52,7 +52,7 @@ def test_json_and_csv_keep_absent_apart_from_zero(mmio, program):
 def test_events_show_their_fields_and_text_stays_text(mmio, tmp_path):
     path = save(tmp_path / "a.parquet", [ane_write(DOORBELL, 0x1405), mark("\x1b]0;x\x07\n")], "t8103")
     out = mmio("decode", path)[1]
-    assert re.search(r"W.4 +ane +tm.push = 0x1405  priority=5 queue=4  unknown=0x1000", out)
+    assert re.search(r"W.4 +ane +tm.push = 0x1405  priority=5 queue=4  ane\+0x1c24008\[12\]=0x1", out)
     assert "\x1b" not in out and len(out.splitlines()) == 3
     assert json.loads(mmio("decode", path, "--format", "json")[1])["events"][0]["fields"] == {
         "tm.priority": 5,

@@ -102,7 +102,7 @@ async def test_across_generations_both_places_show(tmp_path):
         await user.press("right_square_bracket", "enter", "right_square_bracket")
         assert sides(user) == ["- ○ ne.gain 0 0x104[7:0]", "○ ne.gain — absent 0x104[7:0]"]
         await user.press("G", "enter")
-        assert any(row.startswith("? ? unknown 0x1 0x100[6]") for row in user.rows)
+        assert any(row.startswith("? ? task+0x100[6] 0x1") for row in user.rows)
         assert "● common.in_channels 128 0x0[30:16] │ ● common.in_channels 128 0x4[16:0]" in user.rows
         await user.press("M")
         assert user.rows[0] == "moved common.in_channels 0x0[30:16] 0x4[16:0]"

@@ -178,7 +178,7 @@ async def test_search_and_copy(job):
             found.append(seq(user))
         assert found == [1, 15, 16, 1, 16]
         await user.press("y")
-        assert user.app.clipboard == "16 0.016000 R.4 toy.config 0x120 mode=slow depth?=2 unknown=0x100"
+        assert user.app.clipboard == "16 0.016000 R.4 toy.config 0x120 mode=slow depth?=2 toy+0x4[8]=0x1"
         await user.answer("slash", "nowhere")
         assert "Not found: nowhere" in user.screen
 

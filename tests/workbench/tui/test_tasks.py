@@ -37,7 +37,7 @@ async def test_bits_and_hex_choose_their_field(program):
         await user.click("00010040", shift=3)
         assert lit(user) == ("ne.nonlinear_mode", 0x100, 0x30000)
         await user.click("00010040", shift=6)
-        assert lit(user) == ("unknown 0x100[6]", 0x100, 0x40)
+        assert lit(user) == ("task+0x100[6]", 0x100, 0x40)
         await user.press("k", "k")
         assert lit(user) == ("common.in_width", 0x0, 0x7FFF)
         bits = user.view.inspector.bits
@@ -67,7 +67,7 @@ async def test_absent_is_not_zero_and_unknown_bits_stand_out(program):
         await user.press("0", "minus")
         assert user.rows[:2] == ["▸ common", "▸ ne ? 1 unknown run"]
         await user.press("g", "x")
-        assert user.row == "? unknown 0x100[6] 0x1"
+        assert user.row == "? task+0x100[6] 0x1"
         await user.press("g", "enter")
         assert user.rows[1].startswith("● in_width 8")
 

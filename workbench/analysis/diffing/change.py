@@ -38,6 +38,8 @@ class Change(NamedTuple):
     detail: str = ""
     rule: str | None = None
     """The rule that set it aside, if one did."""
+    detail_text: str = ""
+    """What reports show, where that isn't `detail`, whose wording programs rely on."""
 
 
 def change_of(a: object, b: object) -> str:

@@ -109,7 +109,7 @@ class EventDiff:
         if step in self._differences:
             return [_carried(row, difference, rule) for difference, rule in self._differences[step]]
         if state == CHANGED and isinstance(row.a, int) and isinstance(row.b, int) and place.targets:
-            return [row._replace(detail=_changed_fields(place, row.a, row.b))]
+            return [_with_changed_fields(row, place, row.a, row.b)]
         return [row._replace(rule=_RULE_NAMES[self.steps.rule[step]]) if state == ASIDE else row]
 
     def aside_row(self, step: int, rule: str) -> Change:
@@ -128,19 +128,22 @@ def _text(place: Place, value: Value | None) -> str:
     return f"{value:#x}" if place.targets else str(value)
 
 
-def _changed_fields(place: Place, a: int, b: int) -> str:
+def _with_changed_fields(row: Change, place: Place, a: int, b: int) -> Change:
     if a == b:
-        return "the same address, but now another buffer's"
-    first, second = place.targets[0], place.targets[1]
-    before = {placed.field.name: placed.format(value) for placed, value in first.decode(a, place.width)}
+        return row._replace(detail="the same address, but now another buffer's")
+    first, second = place.targets[0].word(a, place.width), place.targets[1].word(b, place.width)
+    before = {placed.field.name: placed.format(value) for placed, value in first.values}
     parts = [
-        f"{short_name(placed).partition('[')[0]} {before[placed.field.name]} -> {placed.format(value)}"
-        for placed, value in second.decode(b, place.width)
-        if before.get(placed.field.name, placed.format(value)) != placed.format(value) and placed.name != second.label
+        f"{short_name(placed).partition('[')[0]} {was} -> {now}"
+        for placed, value in second.values
+        if (now := placed.format(value)) != (was := before.get(placed.field.name, now))
+        and placed.name != place.targets[1].label
     ]
-    if unknown := (a ^ b) & ~first.named_mask(place.width) & ~second.named_mask(place.width):
-        parts.append(f"{'unknown bits' if before else 'bits'} {unknown:#x}")
-    return ", ".join(parts)
+    flipped = first._replace(value=a ^ b, named=first.named | second.named)
+    shown = [f"{bits} {bits.raw(a):#x} -> {bits.raw(b):#x}" for bits in flipped.unknown_ranges()]
+    mask = flipped.value & ~flipped.named
+    as_mask = [f"{'unknown bits' if before else 'bits'} {mask:#x}"] if mask else []
+    return row._replace(detail=", ".join(parts + as_mask), detail_text=", ".join(parts + shown))
 
 
 def _carried(row: Change, difference: Difference, rule: str | None) -> Change:

@@ -10,6 +10,7 @@ import numpy as np
 from captures.arrays import Mask, Numbers, rows_by_key
 from decoders.columns import natural_values
 from decoders.mmio.accesses import field_words
+from decoders.words import WordField
 from register_db import Placed
 from workbench.analysis.diffing.align import Aligner, mix, pair_equal
 from workbench.analysis.diffing.baseline import Noise, varying_bits
@@ -30,10 +31,6 @@ _UNPAIRED_FACTOR = 3
 _SHORT_STREAM = 2048
 _BASELINE = 2
 """The baseline's position among the runs."""
-
-
-def _bits(fields: Sequence[tuple[Placed, int]]) -> int:
-    return sum(placed.place.mask << 64 + shift >> 64 for placed, shift in fields)
 
 
 def _rows_by_place(places: Numbers, wanted: Mask) -> Iterator[tuple[int, Numbers]]:
@@ -91,8 +88,8 @@ class Pairing:
         for number, place in enumerate(self._places):
             fields_a, fields_b = place.fields(self._a.side), place.fields(self._b.side)
             if fields := fields_a or fields_b:
-                self._volatile[number] = _bits([f for f in fields if self._is_volatile(f[0])])
-                self._address[number] = _bits([f for f in fields if self._is_address(f[0])])
+                self._volatile[number] = sum(field.mask for field in fields if self._is_volatile(field.placed))
+                self._address[number] = sum(field.mask for field in fields if self._is_address(field.placed))
                 shapes = [[(p.field.name, p.place.mask, p.place.scale, s) for p, s in f] for f in (fields_a, fields_b)]
                 self.layout_differs[number] = bool(fields_a and fields_b) and shapes[0] != shapes[1]
         self._noisy[list(self._noise.bits)] = list(self._noise.bits.values())
@@ -103,8 +100,8 @@ class Pairing:
     def _is_address(self, placed: Placed) -> bool:
         return placed.field.type == "address" and "addresses" in self._rules
 
-    def _shared_fields(self, number: int) -> list[tuple[tuple[Placed, int], tuple[Placed, int]]]:
-        in_a, in_b = ({f[0].field.name: f for f in self._places[number].fields(t.side)} for t in (self._a, self._b))
+    def _shared_fields(self, number: int) -> list[tuple[WordField, WordField]]:
+        in_a, in_b = ({f.placed.field.name: f for f in self._places[number].fields(t.side)} for t in (self._a, self._b))
         return [(in_a[name], in_b[name]) for name in sorted(in_a.keys() & in_b.keys())]
 
     def _tokens(self, track: Track) -> Numbers:
@@ -161,8 +158,9 @@ class Pairing:
         uses: list[tuple[Numbers, Numbers, Numbers]] = []
         for number, rows in _rows_by_place(self._a.place[self._paired], self._address != 0):
             steps = self._paired[rows]
-            for (placed_a, shift_a), (placed_b, shift_b) in self._shared_fields(number):
-                varies = self._noise.bits.get(number, 0) & _bits([(placed_a, shift_a)])
+            for field_a, (placed_b, shift_b) in self._shared_fields(number):
+                placed_a, shift_a = field_a
+                varies = self._noise.bits.get(number, 0) & field_a.mask
                 if self._is_address(placed_a) and not is_upper_half(placed_a) and not varies:
                     in_a = natural_values(placed_a, field_words(self._a.value[steps], shift_a))
                     in_b = natural_values(placed_b, field_words(self._b.value[self.partner[steps]], shift_b))

@@ -15,7 +15,7 @@ from captures.arrays import Numbers, factorize, text_codes, to_numpy
 from captures.events import KINDS, TASKS
 from decoders.mmio.accesses import NAMING_COLUMNS, kind_codes
 from decoders.mmio.address_map import Target
-from register_db import Placed
+from decoders.words import WordField
 from workbench.analysis.diffing.inputs import seq_range
 from workbench.analysis.diffing.options import Options
 from workbench.core.run import RunData
@@ -41,8 +41,8 @@ class Place:
     targets: dict[int, Target] = field(default_factory=dict)
     """An access's target in each run that has it, by the run's position."""
 
-    def fields(self, side: int) -> list[tuple[Placed, int]]:
-        """The fields of an access in one run, each with its shift."""
+    def fields(self, side: int) -> Sequence[WordField]:
+        """The fields of an access in one run."""
         return self.targets[side].fields(self.width) if side in self.targets else []
 
 

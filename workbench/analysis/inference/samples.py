@@ -12,7 +12,8 @@ import numpy as np
 
 from captures.arrays import Mask, Numbers
 from captures.errors import InputError
-from register_db import Database, DatabaseError, Placed
+from decoders.words import WordField
+from register_db import Database, DatabaseError
 from workbench.analysis.inference.labels import LabelledSample, LabelTable
 from workbench.analysis.unknowns.ranking import MAX_ADDRESSES, chip_for
 from workbench.analysis.unknowns.unnamed_bits import Words, access_words, descriptor_words
@@ -104,7 +105,7 @@ class Samples:
     def __init__(self, chip: str) -> None:
         self.chip = chip
         self.rows: list[LabelledSample] = []
-        self.fields: dict[WordKey, Sequence[tuple[Placed, int]]] = {}
+        self.fields: dict[WordKey, Sequence[WordField]] = {}
         self.skipped = 0
         self._entries: dict[WordKey, dict[int, list[_Entry]]] = {}
         self._several_tasks = False
@@ -161,9 +162,9 @@ class Samples:
     def words_of(self, name: str) -> Iterator[tuple[int, int]]:
         """Each sample that has a field, with every word that was kept of it, aligned as the field's own."""
         for word, fields in self.fields.items():
-            for shift in (shift for placed, shift in fields if placed.name == name):
+            for field in (field for field in fields if field.placed.name == name):
                 for sample, entries in self._entries[word].items():
-                    yield from ((sample, value << 64 >> 64 + shift) for _, value, _ in entries)
+                    yield from ((sample, field.own_word(value)) for _, value, _ in entries)
 
     @cached_property
     def blocks(self) -> list[Block]:

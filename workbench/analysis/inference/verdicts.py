@@ -6,7 +6,7 @@ import math
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from decoders.words import unknown_name
+from decoders.words import WordField, unknown_name
 from register_db import Database, Layout, Placed
 from register_db.model.definitions import DESCRIPTOR_SPACES
 from workbench.analysis.inference.fits import Fit
@@ -27,12 +27,8 @@ class Verdict(NamedTuple):
     detail: str = ""
 
 
-def _mask(placed: Placed, shift: int) -> int:
-    return placed.place.mask << 64 >> 64 - shift
-
-
-def _touched(fit: Fit, samples: Samples) -> list[tuple[Placed, int]]:
-    return [(placed, shift) for placed, shift in samples.fields[fit.column.word] if _mask(placed, shift) & fit.mask]
+def _touched(fit: Fit, samples: Samples) -> list[WordField]:
+    return [field for field in samples.fields[fit.column.word] if field.mask & fit.mask]
 
 
 def is_taken(fit: Fit, samples: Samples) -> bool:
@@ -53,8 +49,8 @@ def judge(fit: Fit, rivals: Sequence[Fit], samples: Samples, db: Database) -> Ve
     namesake = _namesake(fit, [db.layout(space, chip) for space in spaces])
     touched = _touched(fit, samples)
     names = ", ".join(placed.name for placed, _ in touched)
-    if len(touched) == 1 and not fit.mask & ~_mask(*touched[0]):
-        verdict = _inside(fit, *touched[0], is_namesake=namesake is not None and namesake.name == names)
+    if len(touched) == 1 and not fit.mask & ~touched[0].mask:
+        verdict = _inside(fit, touched[0], is_namesake=namesake is not None and namesake.name == names)
     elif touched:
         extents = ", ".join(f"{placed.name} has bits {placed.place.bits}" for placed, _ in touched)
         verdict = Verdict(OVERLAPS if fit.relation == NAMED else CLASHES, names, extents)
@@ -93,8 +89,8 @@ def _fault_of(namesake: Placed, fit: Fit, samples: Samples) -> str | None:
     return f"differs in {count_of(wrong, 'sample')}" if wrong and len(agreeing) < len(fit.rows) else None
 
 
-def _inside(fit: Fit, placed: Placed, shift: int, is_namesake: bool) -> Verdict:
-    words = [word << 64 >> 64 + shift for word in fit.words.tolist()]
+def _inside(fit: Fit, field: WordField, is_namesake: bool) -> Verdict:
+    placed, words = field.placed, map(field.own_word, fit.words.tolist())
     pairs = {(fit.label.values[row], word & placed.place.mask) for row, word in zip(fit.rows, words, strict=True)}
     unlike = CLASHES if is_namesake else OVERLAPS
     if fit.relation == NAMED:
@@ -123,6 +119,6 @@ def _inside(fit: Fit, placed: Placed, shift: int, is_namesake: bool) -> Verdict:
     if natural and all(math.isclose(v * natural / value, n, rel_tol=tolerance) for v, n in read):
         return Verdict(unlike, placed.name, f"it reads as {natural / value:g} times the label")
     value, natural = max(pair for pair in read if pair[0] != pair[1])
-    if not is_namesake and any(word & _mask(placed, shift) & ~fit.mask for word in fit.words.tolist()):
+    if not is_namesake and any(word & field.mask & ~fit.mask for word in fit.words.tolist()):
         return Verdict(OVERLAPS, placed.name, "they are only a part of its value")
     return Verdict(CLASHES, placed.name, f"it reads as {natural:.10g} where the label is {value:.10g}")

@@ -85,12 +85,11 @@ class Companions:
         for number, column, known in zip(numbers.tolist(), values, present, strict=True):
             words, bits, column = self._named[number], own[known], column[known]
             changing = int(np.bitwise_or.reduce(column ^ column[0])) if (bits[1:] != bits[:-1]).any() else 0
-            for placed, shift in words.fields:
-                mask = placed.place.mask << 64 >> 64 - shift
-                if changing & mask:
+            for field in words.fields:
+                if changing & field.mask:
                     distance = abs(words.addr - addr) if words.space == space else math.inf
-                    chance, in_step = _following(bits, column & np.uint64(mask))
-                    scored.append((chance, distance, placed.name, in_step and known.all()))
+                    chance, in_step = _following(bits, column & np.uint64(field.mask))
+                    scored.append((chance, distance, field.placed.name, in_step and known.all()))
         unlikely = math.log(_CHANCE / max(len(scored), 1))
         kept = [name for chance, _, name, in_step in sorted(scored) if in_step or chance < unlikely]
         return tuple(dict.fromkeys(kept))[:_LISTED]

@@ -11,8 +11,7 @@ import pyarrow as pa
 
 from captures.arrays import Mask, Numbers, coded_text, to_arrow, to_numpy
 from decoders.mmio.accesses import NAMING_COLUMNS, READ, Located, kind_codes
-from decoders.words import bit_runs
-from register_db import Placed
+from decoders.words import WordField, bit_runs, word_layout
 from register_db.model.definitions import DESCRIPTOR_SPACES, STATUSES
 
 if TYPE_CHECKING:
@@ -47,8 +46,7 @@ class Words(NamedTuple):
     """The task or the event of each value."""
     register: str
     """The register's name, or else its block or device."""
-    fields: Sequence[tuple[Placed, int]]
-    """The word's fields, each with the bit of the value at which its own word starts."""
+    fields: Sequence[WordField]
     device: str = ""
     size: int = 4
     is_read: Mask | None = None
@@ -62,9 +60,9 @@ def descriptor_words(run: RunData, only: tuple[str, int] | None = None) -> Itera
         for addr in tasks.addresses(space):
             if only in (None, (space, addr)):
                 values, present = tasks.column(space, addr)
-                rows, fields = present.nonzero()[0], [(placed, 0) for placed in layout.fields_at(addr)]
-                block = layout.block_at(addr) or space
-                yield Words(space, addr, values[rows].astype(np.uint64), layout.named_mask(addr), rows, block, fields)
+                rows, block = present.nonzero()[0], layout.block_at(addr) or space
+                fields, named = word_layout(layout, addr)
+                yield Words(space, addr, values[rows].astype(np.uint64), named, rows, block, fields)
 
 
 def access_words(
@@ -145,7 +143,8 @@ def set_bits_by_status(run: RunData) -> Counter[str]:
         layout = run.db.layout(space, run.chip)
         for addr in tasks.addresses(space):
             values = tasks.column(space, addr)[0]
-            masks = [(placed.place.status, placed.place.mask) for placed in layout.fields_at(addr)]
-            for status, mask in (*masks, (UNNAMED, ~layout.named_mask(addr) & 0xFFFFFFFF)):
+            fields, named = word_layout(layout, addr)
+            masks = [(field.placed.place.status, field.mask) for field in fields]
+            for status, mask in (*masks, (UNNAMED, ~named & 0xFFFFFFFF)):
                 counts[status] += int(np.bitwise_count(values & np.uint32(mask)).sum())
     return counts

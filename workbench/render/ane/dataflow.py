@@ -11,41 +11,51 @@ import pyarrow as pa
 from captures.arrays import to_arrow, to_numpy
 from workbench.analysis.ane.dataflow import SUMMED, dataflow_totals
 from workbench.core.text import count_of, printable
+from workbench.render.figures import count_text, ratio_text
 from workbench.render.grid import aligned
 
 if TYPE_CHECKING:
     from workbench.core.run import RunData
 
-__all__ = ["dataflow_lines"]
+__all__ = ["HEADINGS", "TO_RIGHT", "dataflow_cells", "dataflow_lines", "figure_text", "reuse_text"]
 
-_HEADINGS = ("task", "op", "MACs", "weights", "input", "from", "output", "to", "MACs/wB", "cores")
-_TO_RIGHT = (True, False, True, True, True, False, True, False, True, True, True)
+HEADINGS = ("task", "op", "MACs", "weights", "input", "from", "output", "to", "MACs/wB", "cores")
+TO_RIGHT = (True, False, True, True, True, False, True, False, True, True)
 _CHARTED = 20
 
 
-def _figure(row: dict[str, Any], name: str) -> str:
+def _mark(row: dict[str, Any], *names: str) -> str:
     assumed = row["assumed"] or ()
-    mark = "~" if name in (assumed.split(", ") if isinstance(assumed, str) else assumed) else ""
-    return "?" if row[name] is None else f"{mark}{row[name]:,}" if isinstance(row[name], int) else mark + row[name]
+    return "~" * any(name in (assumed.split(", ") if isinstance(assumed, str) else assumed) for name in names)
 
 
-def _reuse(row: dict[str, Any], name: str, below: str) -> str:
-    if row["macs"] == 0 or row[below] == 0:
+def figure_text(row: dict[str, Any], name: str, exact: bool = True) -> str:
+    """A figure of a task or of the totals, with `~` if it is assumed, or `?` if it can't be known."""
+    value = row[name]
+    return "?" if value is None else _mark(row, name) + (value if isinstance(value, str) else count_text(value, exact))
+
+
+def reuse_text(row: dict[str, Any], of: str) -> str:
+    """The MACs for each byte of `weight` or `dram`."""
+    if row["macs"] == 0 or row[f"{of}_bytes"] == 0:
         return "-"
-    mark = "~" if "~" in _figure(row, "macs") + _figure(row, below) else ""
-    return "?" if row[name] is None else f"{mark}{row[name]:,.{0 if row[name] >= 100 else 1 if row[name] >= 1 else 2}f}"
+    ratio = row[f"macs_per_{of}_byte"]
+    return "?" if ratio is None else _mark(row, "macs", f"{of}_bytes") + ratio_text(ratio)
 
 
-def _cells(row: dict[str, Any], has_memory: bool) -> list[str]:
+def dataflow_cells(row: dict[str, Any], exact: bool = True) -> list[str]:
+    """What stands under `HEADINGS` for a task, or for the totals."""
+    macs, weights, inputs, output = (figure_text(row, name, exact) for name in SUMMED[:4])
+    reuse = reuse_text(row, "weight")
+    if "task" not in row:
+        return ["", "total", macs, weights, inputs, "", output, "", reuse, ""]
     source = "+".join([row["input_from"] or "?", *filter(None, [row["input2_from"]])])
-    share = row["weight_memory_ratio"]
-    return [
-        *(str(row["task"]), printable(row["op"])),
-        *(_figure(row, name) for name in ("macs", "weight_bytes", "input_bytes")),
-        *(source, _figure(row, "output_bytes"), _figure(row, "output_to")),
-        *(_reuse(row, "macs_per_weight_byte", "weight_bytes"), _figure(row, "cores")),
-        *(["?" if share is None else "-" if not share else "<1%" if share < 0.01 else f"{share:.0%}"] * has_memory),
-    ]
+    goal, cores = figure_text(row, "output_to"), figure_text(row, "cores")
+    return [str(row["task"]), printable(row["op"]), macs, weights, inputs, source, output, goal, reuse, cores]
+
+
+def _share(ratio: float | None) -> str:
+    return "?" if ratio is None else "-" if not ratio else "<1%" if ratio < 0.01 else f"{ratio:.0%}"
 
 
 def _chart(table: pa.Table, width: int, block: str) -> Iterator[str]:
@@ -63,8 +73,8 @@ def _chart(table: pa.Table, width: int, block: str) -> Iterator[str]:
     cells = [["task", "MACs", "", "DRAM bytes", "", "MACs/DRAM byte"]] + [
         [
             str(row["task"]),
-            *(text for name in ("macs", "dram_bytes") for text in (_figure(row, name), bar(row, name))),
-            _reuse(row, "macs_per_dram_byte", "dram_bytes"),
+            *(text for name in ("macs", "dram_bytes") for text in (figure_text(row, name), bar(row, name))),
+            reuse_text(row, "dram"),
         ]
         for row in rows
     ]
@@ -75,16 +85,14 @@ def dataflow_lines(run: RunData, table: pa.Table, width: int = 100, block: str =
     """The lines of `mmio dataflow`, for all or some rows of a run's dataflow table."""
     memory = run.chip.generation.weight_memory if run.chip.generation else None
     totals = dataflow_totals(table)
-    headings = [*_HEADINGS, *["wmem"] * bool(memory)]
-    macs, weights, inputs, outputs, dram = (_figure(totals, name) for name in SUMMED)
-    reuse = _reuse(totals, "macs_per_weight_byte", "weight_bytes")
-    last = ["", "total", macs, weights, inputs, "", outputs, "", reuse, "", ""][: len(headings)]
-    rows = (_cells(row, bool(memory)) for batch in table.to_batches(4096) for row in batch.to_pylist())
-    yield from aligned([headings, *rows, last], _TO_RIGHT[: len(headings)])
+    rows = (row for batch in table.to_batches(4096) for row in batch.to_pylist())
+    tasks = ([*dataflow_cells(row), _share(row["weight_memory_ratio"]) if memory else ""] for row in rows)
+    heading, last = [*HEADINGS, "wmem" if memory else ""], [*dataflow_cells(totals), ""]
+    yield from aligned([heading, *tasks, last], (*TO_RIGHT, True))
     yield ""
     yield from _chart(table, width, block)
     yield ""
-    yield f"To and from DRAM: {dram} bytes. MACs for each: {_reuse(totals, 'macs_per_dram_byte', 'dram_bytes')}."
+    yield f"To and from DRAM: {figure_text(totals, 'dram_bytes')} bytes. MACs for each: {reuse_text(totals, 'dram')}."
     yield "Sizes are bytes, without padding. MACs/wB: multiply-accumulates for each byte of weights."
     if memory:
         yield f"wmem: the weights as a share of the chip's weight memory, reported to be {memory:,} bytes."

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 from decoders.ane.summary import summarize
 from decoders.ane.task_fields import TaskWord, task_words
-from decoders.words import bit_runs
+from decoders.words import BitRange, Word, bit_runs, decode_word
 from register_db import Placed, Value
 from register_db.model.definitions import DESCRIPTOR_SPACES, bits_text
 from workbench.core.field_names import with_earlier_names
@@ -17,11 +17,7 @@ from workbench.render.json_lines import json_value
 if TYPE_CHECKING:
     from workbench.core.run import RunData
 
-__all__ = [
-    "Line",
-    "task_data",
-    "task_lines",
-]
+__all__ = ["Line", "task_data", "task_lines"]
 
 
 class Line(NamedTuple):
@@ -35,29 +31,23 @@ class Line(NamedTuple):
     is_zero: bool
 
 
-def _decoded(
-    run: RunData, task: int
-) -> Iterator[tuple[TaskWord, bool, list[tuple[Placed, Value]], list[tuple[int, int]]]]:
-    """Each word, whether it is the last write to its address, its fields, and its runs of set unknown bits."""
+def _decoded(run: RunData, task: int) -> Iterator[tuple[TaskWord, bool, Word]]:
+    """Each word in address order, whether it is the last write to its address, and its fields."""
     words = task_words(run.task_set.framing, run.task_set.task(task))
     last = {(word.space, word.addr): word for word in words}
     layouts = {space: run.db.layout(space, run.chip) for space in DESCRIPTOR_SPACES}
     for word in sorted(words, key=lambda word: (word.space, word.addr)):
-        layout = layouts[word.space]
-        fields = [(placed, placed.decode(word.value)) for placed in layout.fields_at(word.addr)]
-        unknown = list(bit_runs(word.value & ~layout.named_mask(word.addr)))
-        yield word, last[word.space, word.addr] is word, fields, unknown
+        yield word, last[word.space, word.addr] is word, decode_word(layouts[word.space], word.addr, word.value)
 
 
 def task_data(run: RunData, task: int) -> dict[str, Any]:
     """A task as JSON holds it. A field that the task doesn't write is left out."""
     values: dict[str, Value] = {}
     unknown, writes = [], []
-    for word, is_last, fields, runs in _decoded(run, task):
+    for word, is_last, decoded in _decoded(run, task):
         if is_last:
-            values |= {placed.name: value for placed, value in fields}
-            spot = {"space": word.space, "addr": word.addr}
-            unknown += [{**spot, "lsb": lsb, "width": width} for lsb, width in runs]
+            values |= {placed.name: value for placed, value in decoded.values}
+            unknown += [BitRange(word.space, word.addr, *bits)._asdict() for bits in bit_runs(decoded.unknown)]
         if word.record is not None:
             writes.append(word)
     submission = int(run.run_tasks.submission[task])
@@ -78,21 +68,20 @@ def task_data(run: RunData, task: int) -> dict[str, Any]:
 def task_lines(run: RunData, task: int) -> Iterator[Line]:
     """Everything that a task writes, block by block, with equal neighbours of an array on one line."""
     found: dict[tuple[str, object], list[tuple[Placed | None, Line]]] = {}
-    for word, is_last, fields, runs in _decoded(run, task):
+    for word, is_last, decoded in _decoded(run, task):
         layout = run.db.layout(word.space, run.chip)
         block = layout.block_at(word.addr) or word.space
         extra = "" if word.slot is None else f" in slot {word.slot}"
         if word.tag and word.tag != run.task_set.framing.tag_of_slot(word.slot):
             extra += f" (record bits {word.tag:#x})"
         extra += "" if is_last else " (overwritten)"
-        for placed, value in fields:
+        for placed, value in decoded.values:
             where, is_zero = f"{word.addr:#x}[{placed.place.bits}]", not placed.raw(word.value) and not extra
             line = Line(block, placed.name, placed.format(value) + extra, where, placed.place.status, is_zero)
             found.setdefault((block, placed.field.name if is_last else word), []).append((placed, line))
-        if runs or not fields:
-            unknown = word.value & ~layout.named_mask(word.addr)
-            where = f"{word.addr:#x}[{','.join(bits_text(*bits) for bits in reversed(runs)) or '31:0'}]"
-            line = Line(block, "(unknown)", f"{unknown:#x}{extra}", where, "unknown", not unknown and not extra)
+        for bits in decoded.unknown_ranges() if decoded.fields else [BitRange(word.space, word.addr, 0, decoded.bits)]:
+            where, raw = f"{word.addr:#x}[{bits_text(bits.lsb, bits.width)}]", bits.raw(word.value)
+            line = Line(block, str(bits), f"{raw:#x}{extra}", where, "unknown", not raw and not extra)
             found.setdefault((block, word), []).append((None, line))
     blocks = list(dict.fromkeys(block for block, _ in found))
     for key in sorted(found, key=lambda key: blocks.index(key[0])):

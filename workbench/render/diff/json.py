@@ -26,7 +26,7 @@ def _run(run: RunData) -> dict[str, Any]:
 
 
 def _row(row: Change) -> dict[str, Any]:
-    left_out = ("a_text", "b_text") if row.rule else ("a_text", "b_text", "rule")
+    left_out = ("a_text", "b_text", "detail_text", *(() if row.rule else ("rule",)))
     return {name: json_value(value) for name, value in zip(Change._fields, row, strict=True) if name not in left_out}
 
 

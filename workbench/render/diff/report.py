@@ -146,9 +146,8 @@ def _event_row(row: Change, sign: str, reads: tuple[int, int] = (1, 1)) -> Repor
     name = _name(row) if row.device is None or row.name.startswith(row.device) else f"{row.device} {_name(row)}"
     waited = f"after {reads[0]:,} and {reads[1]:,} reads" if min(reads) and max(reads) > 1 else ""
     seqs = ("" if seq is None else str(seq) for seq in (row.seq_a, row.seq_b))
-    return ReportRow(
-        sign, [*seqs, f"{verb} {name}".strip(), row.a_text, row.b_text, "; ".join(filter(None, (row.detail, waited)))]
-    )
+    detail = "; ".join(filter(None, (row.detail_text or row.detail, waited)))
+    return ReportRow(sign, [*seqs, f"{verb} {name}".strip(), row.a_text, row.b_text, detail])
 
 
 _EVENT_COLUMNS = ("#A", "#B", "event", "A", "B", "")

@@ -8,6 +8,7 @@ from collections.abc import Callable, Iterable, Iterator
 
 from workbench.core.text import printable
 from workbench.render.diff.report import Section
+from workbench.render.grid import aligned
 
 __all__ = ["markdown_lines", "text_lines"]
 
@@ -23,15 +24,13 @@ def text_lines(sections: Iterable[Section], paint: Callable[[str, str], str] = l
         if section.title:
             yield paint(printable(section.title), "bold")
         yield from map(printable, section.lines)
-        table = [
-            [printable(cell) for cell in cells] for cells in (section.columns, *(row.cells for row in section.rows))
-        ]
-        widths = [max(map(len, column)) for column in zip(*table, strict=True)]
+        table = [list(map(printable, cells)) for cells in (section.columns, *(row.cells for row in section.rows))]
         has_changes = any(row.sign for row in section.rows)
-        for sign, cells in zip((None, *(row.sign for row in section.rows)), table, strict=True):
-            line = f"{sign or ' '} " + "  ".join(cell.ljust(width) for cell, width in zip(cells, widths, strict=True))
-            if section.rows and line.strip():
-                yield paint(line.rstrip(), _STYLES.get(sign or "", "dim" if sign is None or has_changes else ""))
+        signs = (None, *(row.sign for row in section.rows))
+        for sign, line in zip(signs, aligned(table, [False] * len(section.columns)), strict=False):
+            if section.rows and (sign or line):
+                style = _STYLES.get(sign or "", "dim" if sign is None or has_changes else "")
+                yield paint(f"{sign or ' '} {line}".rstrip(), style)
         for line in section.after:
             yield from textwrap.wrap(
                 printable(line), _WIDTH, initial_indent="  ", subsequent_indent="    ", break_on_hyphens=False

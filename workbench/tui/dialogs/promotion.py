@@ -71,28 +71,28 @@ class PromotionDialog(Dialog):
 
     def __init__(self, opened: Opened, request: Promote, saved: Callable[[Edit], object]) -> None:
         self._editor = Editor(opened.request.db)
-        super().__init__(f"Name bits of {request.spot.space}+{request.spot.addr:#x}")
+        super().__init__(f"Name bits of {request.bits.space}+{request.bits.addr:#x}")
         self._opened, self._request, self._saved = opened, request, saved
-        run, spot = opened.runs[request.run], request.spot
-        known = next((placed for placed, mask in request.word.fields if mask == spot.mask), None)
-        block = run.db.layout(spot.space, run.chip).block_at(spot.addr)
-        chips = chip_for(run, spot.space).replace("|", " ") if run.chip else ""
+        run, bit_range = opened.runs[request.run], request.bits
+        known = next((field.placed for field in request.word.fields if field.mask == bit_range.mask), None)
+        block = run.db.layout(bit_range.space, run.chip).block_at(bit_range.addr)
+        chips = chip_for(run, bit_range.space).replace("|", " ") if run.chip else ""
         self.diagram, self.preview = BitDiagram(), Notes()
         self.boxes = {
             "name": TextInput(known.field.name if known else f"{block}." if block else "", "block.name", "name"),
-            "bits": TextInput(bits_text(spot.lsb, spot.width), "7:6", "bits"),
+            "bits": TextInput(bits_text(bit_range.lsb, bit_range.width), "7:6", "bits"),
             "values": TextInput(
                 ", ".join(f"{n}={v}" for n, v in known.place.values.items()) if known else "", "off=0, on=1", "values"
             ),
             "scale": TextInput("", "1", "scale"),
-            "chips": TextInput(chips, "h13 h15-h18" if spot.space in DESCRIPTOR_SPACES else "all", "chips"),
+            "chips": TextInput(chips, "h13 h15-h18" if bit_range.space in DESCRIPTOR_SPACES else "all", "chips"),
             "description": TextInput("", "What it means", "description"),
             "why": TextInput("", "What shows it; required", "why"),
         }
         self.type, self.status = (
             Select([(choice, choice) for choice in choices], value=value, allow_blank=False, compact=True)
             for choices, value in (
-                (TYPES, known.place.type if known else "flag" if spot.width == 1 else "unsigned"),
+                (TYPES, known.place.type if known else "flag" if bit_range.width == 1 else "unsigned"),
                 (STATUSES[-2::-1], known.place.status if known else "hypothesis"),
             )
         )
@@ -112,12 +112,12 @@ class PromotionDialog(Dialog):
         yield self.preview
 
     def on_mount(self) -> None:
-        self.diagram.show(self._request.word, self._request.spot.mask)
+        self.diagram.show(self._request.word, self._request.bits.mask)
         self.boxes["name"].action_end()
 
     def on_bit_diagram_picked(self) -> None:
-        if spot := self.diagram.spot:
-            self.boxes["bits"].value = bits_text(spot.lsb, spot.width)
+        if bit_range := self.diagram.chosen:
+            self.boxes["bits"].value = bits_text(bit_range.lsb, bit_range.width)
 
     def on_input_changed(self, message: Input.Changed) -> None:
         self._fault = ""
@@ -157,9 +157,9 @@ class PromotionDialog(Dialog):
         except DatabaseError:
             self.app.stop(self)
             return
-        spot, runs = self._request.spot._replace(lsb=lsb, width=width), self._opened.runs
-        if self.diagram.lit != spot.mask:
-            self.diagram.show(self._request.word, spot.mask)
+        bit_range, runs = self._request.bits._replace(lsb=lsb, width=width), self._opened.runs
+        if self.diagram.lit != bit_range.mask:
+            self.diagram.show(self._request.word, bit_range.mask)
         if self.type.value == "flag" and width > 1:
             self.type.value = "unsigned"
 
@@ -167,11 +167,11 @@ class PromotionDialog(Dialog):
             self._previews = previews
             self._show_preview()
 
-        self.app.start(self, "Reading values", lambda tell: preview_bits(runs, *spot, progress=tell), done)
+        self.app.start(self, "Reading values", lambda tell: preview_bits(runs, *bit_range, progress=tell), done)
 
     def _preview_lines(self) -> list[Line]:
         _, width = self._bits()
-        kind, spot = str(self.type.value), self._request.spot
+        kind, bit_range = str(self.type.value), self._request.bits
         if kind in ("fp16", "fp32") and width != int(kind[2:]):
             raise DatabaseError(f"{kind} needs {kind[2:]} bits, not {width}")
         place = Place(
@@ -184,7 +184,7 @@ class PromotionDialog(Dialog):
             scale=self._scale() or 1,
             values=_value_names(self.boxes["values"].value),
         )
-        placed = Placed("", 0, (), Field("", spot.space, "", ()), place)
+        placed = Placed("", 0, (), Field("", bit_range.space, "", ()), place)
         text = self.boxes["chips"].value.strip()
         chips = self._opened.db.chips.select(text or None)
         names, lines = self._opened.names, []
@@ -228,7 +228,7 @@ class PromotionDialog(Dialog):
             return
         typed = {name: box.value.strip() for name, box in self.boxes.items()}
         kind, status, force = str(self.type.value), str(self.status.value), self._refused == typed
-        spot, path = self._request.spot, self._opened.runs[self._request.run].name
+        bit_range, path = self._request.bits, self._opened.runs[self._request.run].name
         cited = dict([self._request.evidence]) if self._request.evidence else {}
 
         def work(_: Progress) -> Edit:
@@ -236,8 +236,8 @@ class PromotionDialog(Dialog):
                 raise DatabaseError("give a reason: what shows that the bits mean this?")
             return self._editor.promote(
                 typed["name"],
-                addr=spot.addr,
-                space=spot.space,
+                addr=bit_range.addr,
+                space=bit_range.space,
                 bits=self._bits(),
                 why=typed["why"],
                 chip=typed["chips"] or None,

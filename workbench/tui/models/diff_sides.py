@@ -5,16 +5,17 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import NamedTuple
 
+from decoders.words import Word
 from register_db import Placed
-from register_db.model.definitions import bits_text
 from workbench.analysis.diffing.change import ASIDE, CHANGED, STATE_NAMES, Change
 from workbench.analysis.diffing.options import RULES
 from workbench.api.diff import Diff
 from workbench.api.run import Run
 from workbench.core.text import count_of
 from workbench.render.events import describe_event
+from workbench.tui.models.ane.tasks import inspect_task
 from workbench.tui.models.event_rows import EventRows
-from workbench.tui.models.inspected import Entry, Inspected, RawWord, access_word, inspect_event, inspect_task
+from workbench.tui.models.inspected import Entry, Inspected, access_word, inspect_event
 
 __all__ = ["DiffRow", "PairDetails", "Side", "pair_details", "pair_row", "step_rows"]
 
@@ -33,7 +34,7 @@ class Side(NamedTuple):
     """A field's place, or an access's fields."""
     verb: str = ""
     role: str = ""
-    word: RawWord | None = None
+    word: Word | None = None
     mask: int = 0
     placed: Placed | None = None
     is_field: bool = False
@@ -79,9 +80,10 @@ class _Fields:
 
     def of_entry(self, entry: Entry) -> Side:
         word = None if entry.word is None else self._inspected.words[entry.word]
-        name = entry.name if entry.placed else "unknown"
         value = "" if entry.is_absent else entry.value
-        return Side(self.kind, self.number, name, value, entry.where, "", "", word, entry.mask, entry.placed, True)
+        return Side(
+            self.kind, self.number, entry.name, value, entry.where, "", "", word, entry.mask, entry.placed, True
+        )
 
     def of_change(self, change: Change, text: str) -> Side:
         if entry := self.by_name.get(change.name):
@@ -89,10 +91,8 @@ class _Fields:
         word = self._words.get((change.space, change.addr or 0))
         if change.lsb is None or change.width is None or change.kind != "task":
             return Side(self.kind, self.number, change.name, text, is_field=True)
-        where, mask = f"{change.addr:#x}[{bits_text(change.lsb, change.width)}]", (1 << change.width) - 1 << change.lsb
-        return Side(
-            self.kind, self.number, f"unknown in {change.block}", text, where, word=word, mask=mask, is_field=True
-        )
+        mask = (1 << change.width) - 1 << change.lsb
+        return Side(self.kind, self.number, change.name, text, word=word, mask=mask, is_field=True)
 
 
 def _change_row(change: Change, a: _Fields, b: _Fields) -> DiffRow:

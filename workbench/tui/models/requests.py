@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 from textual.message import Message
 
-from workbench.tui.models.inspected import BitRange, RawWord
+from decoders.words import BitRange, Word
 
 __all__ = ["Jump", "Promote", "Refilter"]
 
@@ -18,7 +18,7 @@ class Jump(Message):
     run: int
     kind: str
     number: int
-    spot: BitRange | None = None
+    bits: BitRange | None = None
 
 
 @dataclass
@@ -34,6 +34,6 @@ class Promote(Message):
     """Asks for the dialog that names bits, which were seen in a run's `event` or `task`."""
 
     run: int
-    word: RawWord
-    spot: BitRange
+    word: Word
+    bits: BitRange
     evidence: tuple[str, int] | None

@@ -19,6 +19,7 @@ from captures.recovery import live_journal
 from captures.store import Capture
 from workbench.core.loading import DbArgument, open_run
 from workbench.core.text import count_of, printable
+from workbench.render.figures import size_text
 from workbench.tui.base.keys import Keys, key
 from workbench.tui.base.shell import FAULTS, reason
 from workbench.tui.base.theme import Line, cell, clip_left
@@ -43,11 +44,9 @@ class _About(NamedTuple):
 
 def _size(path: Path) -> str:
     try:
-        size = path.stat().st_size
+        return size_text(path.stat().st_size)
     except OSError:
         return ""
-    unit, step = next(pair for pair in (("GB", 1e9), ("MB", 1e6), ("kB", 1e3), ("B", 0)) if size >= pair[1])
-    return f"{size / (step or 1):.3g} {unit}"
 
 
 def _describe(path: Path, chip: str | None, db: DbArgument) -> _About:

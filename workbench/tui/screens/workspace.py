@@ -47,7 +47,8 @@ _FOLLOW_SECONDS = 0.5
 
 def _view_class(title: str) -> type[View]:
     """Each view is imported when it is first shown, so that the first paint pays for one."""
-    found: type[View] = getattr(import_module(f"workbench.tui.views.{title.lower()}"), f"{title}View")
+    folder = "views.ane" if title in ("Tasks", "Dataflow") else "views"
+    found: type[View] = getattr(import_module(f"workbench.tui.{folder}.{title.lower()}"), f"{title}View")
     return found
 
 
@@ -95,7 +96,7 @@ class _BookmarkDialog(ListDialog):
 
     def _show(self) -> None:
         opened, names = self._opened, self._opened.names
-        self._marks = [(run, *spot, note) for run, notes in opened.notes.items() for spot, note in notes.items()]
+        self._marks = [(run, *item, note) for run, notes in opened.notes.items() for item, note in notes.items()]
 
         def line(row: int) -> Line:
             run, kind, number, note = self._marks[row]

@@ -11,7 +11,7 @@ from textual.app import ComposeResult
 
 from captures.errors import InputError
 from captures.progress import Progress
-from decoders.words import bit_runs
+from decoders.words import BitRange, bit_runs
 from register_db.errors import did_you_mean
 from workbench.api.diff import Diff
 from workbench.core.text import count_of
@@ -21,7 +21,6 @@ from workbench.tui.base.theme import Line, cell
 from workbench.tui.dialogs.list_dialog import ListDialog
 from workbench.tui.models.diff_rows import DiffRows
 from workbench.tui.models.diff_sides import Side
-from workbench.tui.models.inspected import BitRange
 from workbench.tui.models.opened import Opened
 from workbench.tui.models.requests import Jump, Promote
 from workbench.tui.views.noise_rules import ComparingView
@@ -117,7 +116,7 @@ class DiffView(ComparingView):
             sides, key=lambda each: (each[1].is_field and not each[1].value, each[0] != self.main.side), default=None
         )
 
-    def _spot(self, number: int, side: Side) -> BitRange | None:
+    def _bits_of(self, number: int, side: Side) -> BitRange | None:
         row = self.main.current
         differs = differing_bits(row)[number] if row else 0
         unnamed = differs & ~side.word.named if side.word else 0
@@ -129,7 +128,7 @@ class DiffView(ComparingView):
 
     def here(self) -> Jump | None:
         found = self._side()
-        return found and Jump(found[0], found[1].kind, found[1].number, self._spot(*found))
+        return found and Jump(found[0], found[1].kind, found[1].number, self._bits_of(*found))
 
     def go_to(self, jump: Jump) -> None:
         if rows := self.main.rows:
@@ -138,8 +137,8 @@ class DiffView(ComparingView):
             self.main.move(row)
 
     def promotion(self) -> Promote | None:
-        if (found := self._side()) and (spot := self._spot(*found)) and (word := found[1].word):
-            return Promote(found[0], word, spot, (found[1].kind, found[1].number))
+        if (found := self._side()) and (bits := self._bits_of(*found)) and (word := found[1].word):
+            return Promote(found[0], word, bits, (found[1].kind, found[1].number))
         return None
 
     def apply_filter(self, text: str) -> None:

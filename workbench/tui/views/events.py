@@ -168,8 +168,8 @@ class EventsView(View):
             self.main.take(EventRows(self.run))
         self.main.move(self.main.rows.row_of(jump.number), quietly=True)
         self._inspect()
-        if jump.spot:
-            self.inspector.select(jump.spot.space, jump.spot.addr, jump.spot.mask)
+        if jump.bits:
+            self.inspector.select(jump.bits.space, jump.bits.addr, jump.bits.mask)
 
     def promotion(self) -> Promote | None:
         return self.inspector.promotion(self.number)

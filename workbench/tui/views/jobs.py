@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from typing import Any, ClassVar
 
-import numpy as np
 import pyarrow as pa
 from textual.app import ComposeResult
 
@@ -12,11 +11,12 @@ from captures.arrays import to_numpy
 from workbench.analysis.jobs import jobs_table
 from workbench.api.run import Run
 from workbench.core.text import count_of
+from workbench.render.figures import duration_text
+from workbench.render.jobs import latency_range
 from workbench.tui.base.keys import Keys, key
 from workbench.tui.base.theme import Line, cell
 from workbench.tui.models.requests import Jump
 from workbench.tui.views.table import TableView
-from workbench.tui.widgets.activity import duration_text
 
 __all__ = ["JobsView"]
 
@@ -77,15 +77,13 @@ class JobsView(TableView):
 
     def summarize(self) -> None:
         values, known = to_numpy(self.table["latency_ns"].combine_chunks())
-        latencies = np.sort(values[known])
-        self._slowest = int(latencies.max(initial=1))
+        self._slowest = int(values[known].max(initial=1))
         self._queues = min(
             16, max([5, *(len(name or "") for name in self.table["queue"].combine_chunks().dictionary.to_pylist())])
         )
         info, facts = self.run.info, {}
-        if len(latencies):
-            least, middle, most = (duration_text(int(latencies[at])) for at in (0, (len(latencies) - 1) // 2, -1))
-            facts["latency"] = f"from doorbell to completion: least {least}, median {middle}, most {most}"
+        if latencies := latency_range(self.table):
+            facts["latency"] = f"from doorbell to completion: {latencies}"
             facts["clock"] = f"{info.clock or 'unstated'}{', in a simulation' * info.simulated}; tracing adds to it"
         if unfinished := self.table["completion"].null_count:
             facts["open"] = f"no completion was seen for {count_of(unfinished, 'job')}"

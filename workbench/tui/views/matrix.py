@@ -6,10 +6,10 @@ from dataclasses import replace
 
 from textual.app import ComposeResult
 
+from decoders.words import BitRange
 from workbench.analysis.diffing.matrix import Matrix
 from workbench.core.text import count_of
 from workbench.tui.base.theme import Line, cell
-from workbench.tui.models.inspected import BitRange
 from workbench.tui.models.opened import Opened
 from workbench.tui.models.requests import Jump
 from workbench.tui.views.noise_rules import ComparingView

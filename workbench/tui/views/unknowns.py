@@ -11,13 +11,14 @@ from textual.app import ComposeResult
 from captures.arrays import to_arrow
 from captures.atomic import atomic_output
 from captures.progress import Progress
+from decoders.words import BitRange, Word, decode_word
 from register_db.model.definitions import DESCRIPTOR_SPACES
 from workbench.analysis.unknowns.ranking import Ranking, UnknownBits, rank_bits
 from workbench.core.text import count_of
 from workbench.export import write_csv, write_jsonl
 from workbench.tui.base.theme import Line, cell
 from workbench.tui.models.event_rows import EventRows
-from workbench.tui.models.inspected import BitRange, RawWord, access_word, task_word
+from workbench.tui.models.inspected import access_word
 from workbench.tui.models.opened import Opened
 from workbench.tui.models.requests import Jump, Promote
 from workbench.tui.views.view import View, complete_names
@@ -28,7 +29,7 @@ from workbench.where import TableFilter
 __all__ = ["UnknownsView"]
 
 
-def _spot(bits: UnknownBits) -> BitRange:
+def _range(bits: UnknownBits) -> BitRange:
     return BitRange(bits.space, bits.addr, bits.lsb, bits.width)
 
 
@@ -109,7 +110,7 @@ class UnknownsView(View):
         bits = self._ranking.rows[self._rows[row]]
         varies = f"{max(bits.varies, 0.01):.0%}" if bits.varies else "never"
         texts = (
-            f"? {_spot(bits)}",
+            f"? {_range(bits)}",
             bits.chip,
             bits.register,
             f"{bits.nonzero:,}",
@@ -119,10 +120,11 @@ class UnknownsView(View):
         )
         return self._columns(texts, ("unknown", "dim", "dim", "", "bold" if bits.varies else "dim", "", "name"))
 
-    def _word(self, bits: UnknownBits) -> RawWord | None:
+    def _word(self, bits: UnknownBits) -> Word | None:
         run = self._events[bits.run].run
         if _kind(bits) == "task":
-            return task_word(run, bits.space, bits.addr, int(run.task_set.column(bits.space, bits.addr)[0][bits.first]))
+            value = int(run.task_set.column(bits.space, bits.addr)[0][bits.first])
+            return decode_word(run.db.layout(bits.space, run.chip), bits.addr, value)
         shown = self._events[bits.run][bits.first]
         return access_word(shown.target, shown.event["value"] or 0, shown.event["width"]) if shown.target else None
 
@@ -138,17 +140,17 @@ class UnknownsView(View):
             "values": bits.values_text,
             "moves with": ", ".join(bits.moves_with) or "no named field, as far as these runs show",
         }
-        title = [(f"{_spot(bits)}  in {bits.register}, chip {bits.chip}", "")]
+        title = [(f"{_range(bits)}  in {bits.register}, chip {bits.chip}", "")]
         self.about.show(title, [[cell(name, 10, "dim"), (text, "")] for name, text in facts.items()])
-        self.bits.show(self._word(bits), _spot(bits).mask)
+        self.bits.show(self._word(bits), _range(bits).mask)
 
     def here(self) -> Jump | None:
         bits = self.current
-        return bits and Jump(bits.run, _kind(bits), bits.first, _spot(bits))
+        return bits and Jump(bits.run, _kind(bits), bits.first, _range(bits))
 
     def promotion(self) -> Promote | None:
-        bits, word, spot = self.current, self.bits.word, self.bits.spot
-        return Promote(bits.run, word, spot, (_kind(bits), bits.first)) if bits and word and spot else None
+        bits, word, chosen = self.current, self.bits.word, self.bits.chosen
+        return Promote(bits.run, word, chosen, (_kind(bits), bits.first)) if bits and word and chosen else None
 
     def export(self, path: Path, progress: Progress) -> None:
         if path.suffix.lower() == ".txt":

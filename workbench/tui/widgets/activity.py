@@ -16,11 +16,12 @@ from captures.events import KINDS
 from captures.progress import Progress
 from decoders.mmio.accesses import READ, WRITE, kind_codes
 from workbench.api.run import Run
+from workbench.render.figures import duration_text
 from workbench.tui.base.theme import Line
 from workbench.tui.widgets.canvas import Canvas
 from workbench.tui.widgets.event_list import KIND_MARKS
 
-__all__ = ["Activity", "ActivityStrip", "duration_text", "measure_activity"]
+__all__ = ["Activity", "ActivityStrip", "measure_activity"]
 
 _SLOTS = 400
 _BARS = " ▁▂▃▄▅▆▇█"
@@ -68,12 +69,6 @@ def measure_activity(run: Run, known: Activity, progress: Progress) -> Activity:
         counts = np.bincount(slots * kinds + kind_codes(batch), minlength=(_SLOTS + 1) * kinds).reshape(-1, kinds)
         groups.append(_Slots(size, places[first], first + start, counts[slots[first]].astype(np.int32)))
     return Activity(is_timed, groups)
-
-
-def duration_text(nanoseconds: int) -> str:
-    """Such as `1.25 ms`."""
-    unit, size = next((pair for pair in (("s", 1e9), ("ms", 1e6), ("µs", 1e3)) if nanoseconds >= pair[1]), ("ns", 1))
-    return f"{nanoseconds / size:.4g} {unit}"
 
 
 class ActivityStrip(Canvas):

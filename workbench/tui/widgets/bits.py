@@ -8,17 +8,16 @@ from typing import ClassVar
 from textual import events
 from textual.message import Message
 
-from decoders.words import bit_runs, short_name
+from decoders.words import BitRange, Word, bit_runs, short_name
 from register_db.model.definitions import bits_text
 from workbench.tui.base.keys import Keys, key
 from workbench.tui.base.theme import Line, lay_on
-from workbench.tui.models.inspected import BitRange, RawWord
 from workbench.tui.widgets.canvas import Canvas
 
 __all__ = ["BitDiagram", "BitGrid", "hex_digits"]
 
 
-def hex_digits(word: RawWord, lit: int, role: str = "lit", digits: int | None = None) -> Line:
+def hex_digits(word: Word, lit: int, role: str = "lit", digits: int | None = None) -> Line:
     """A word in hex, with the digits that hold lit or unknown bits marked."""
     return [
         (f"{word.value >> at & 15:x}", role if lit >> at & 15 else "unknown" if word.unknown >> at & 15 else "")
@@ -56,7 +55,7 @@ class BitGrid:
         marked = [bit for bit in range(self.bits) if self._step > 2 or bit % self._group == self._group - 1 or not bit]
         return self._placed([(self.column(bit), f"{bit:>{self._step - 1}}", "dim") for bit in marked])
 
-    def values(self, word: RawWord, lit: int, role: str = "lit", cursor: int | None = None) -> Line:
+    def values(self, word: Word, lit: int, role: str = "lit", cursor: int | None = None) -> Line:
         """The bits."""
         pieces = []
         for bit in range(self.bits):
@@ -66,23 +65,23 @@ class BitGrid:
             pieces.append((self.column(bit), f"{value:>{self._step - 1}}".ljust(self._step), own))
         return self._placed(pieces)
 
-    def names(self, word: RawWord, lit: int) -> Line:
+    def names(self, word: Word, lit: int) -> Line:
         """A bracket under each field, and question marks under set bits that have none."""
         pieces = [
             (self.column(bit), f"{'?':>{self._step - 1}}", "unknown")
             for bit in range(self.bits)
             if word.unknown >> bit & 1
         ]
-        for placed, mask in word.fields:
-            lsb, width = next(bit_runs(mask))
+        for field in word.fields:
+            lsb, width = next(bit_runs(field.mask))
             start = self.column(min(self.bits, lsb + width) - 1)
             size = self.column(lsb) + max(1, self._step - 1) - start
-            name = short_name(placed)
+            name = short_name(field.placed)
             if len(name) > size - 2:
                 last = name.rpartition("_")[2]
                 name = last if 3 < len(last) <= size - 2 else name[: size - 3] + "…" if size > 5 else ""
             text = "└" + name.center(size - 2, "─") + "┘" if width > 1 else "╵".rjust(size)
-            pieces.append((start, text, "key" if mask & lit else "dim"))
+            pieces.append((start, text, "key" if field.mask & lit else "dim"))
         return self._placed(pieces)
 
 
@@ -106,12 +105,12 @@ class BitDiagram(Canvas, can_focus=True):
 
     def __init__(self) -> None:
         super().__init__()
-        self.word: RawWord | None = None
+        self.word: Word | None = None
         self.lit = 0
         self._why_empty = ""
         self._cursor = self._anchor = 0
 
-    def show(self, word: RawWord | None, lit: int, why_empty: str = "") -> None:
+    def show(self, word: Word | None, lit: int, why_empty: str = "") -> None:
         """Show a word with some bits lit."""
         self.word, self.lit, self._why_empty = word, lit, why_empty
         if not lit >> self._cursor & 1:
@@ -120,7 +119,7 @@ class BitDiagram(Canvas, can_focus=True):
         self.refresh()
 
     @property
-    def spot(self) -> BitRange | None:
+    def chosen(self) -> BitRange | None:
         """The lit bits, if they are in a word that can have names."""
         if not self.word or not self.word.space or not self.lit:
             return None

@@ -31,7 +31,7 @@ def differing_bits(row: DiffRow) -> tuple[int, int]:
 
 def _field_half(side: Side, width: int, hot: str, moved: bool) -> Line:
     value = (side.value, hot) if side.value else ("— absent", "absent")
-    places = 15 if width >= 56 else len(side.detail) + 1 if moved or (side.word and not side.placed) else 0
+    places = 15 if width >= 56 else len(side.detail) + 1 if moved else 0
     names = min(width - 3 - places, 42) - len(value[0])
     name = side.name if len(side.name) <= names else side.name.rpartition(".")[2]
     mark = status_mark(side.placed.place.status if side.placed else "unknown" if side.word else None)

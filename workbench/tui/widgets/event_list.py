@@ -39,8 +39,8 @@ def event_line(text: EventText, shown: Shown, names: int, devices: int = 0, valu
         ]
     if shown.repeats > 1:
         line.append((f"×{shown.repeats:,} ", "warning bold"))
-    known, mark, unknown = text.detail.partition("unknown=")
-    return [*line, (known, "dim"), (mark + unknown, "warning")]
+    known = text.detail.partition(text.unknown)[0] if text.unknown else text.detail
+    return [*line, (known, "dim"), (text.detail.removeprefix(known), "warning")]
 
 
 class EventList(LineList):

@@ -9,11 +9,13 @@ from textual.app import ComposeResult
 from textual.containers import Container
 from textual.message import Message
 
+from decoders.words import Word
 from register_db import Database, Placed
+from register_db.model.definitions import HEADER
 from workbench.core.text import count_of
 from workbench.tui.base.keys import Keys, key
 from workbench.tui.base.theme import STATUS_MARKS, Line, cell
-from workbench.tui.models.inspected import Entry, Inspected, RawWord
+from workbench.tui.models.inspected import Entry, Inspected, Margin
 from workbench.tui.models.requests import Promote
 from workbench.tui.widgets.bits import BitDiagram, hex_digits
 from workbench.tui.widgets.lists import LineList, Notes
@@ -127,7 +129,7 @@ class FieldTree(LineList):
         value_role = "absent" if entry.is_absent else "unknown" if stands_out else "dim" if entry.is_zero else "bold"
         name = cell(
             entry.name.partition(".")[2] if (entry.mask and entry.placed) or entry.is_absent else entry.name,
-            names,
+            max(names, len(entry.name)) if is_unknown else names,
             role,
         )
         if not entry.status:
@@ -140,7 +142,7 @@ class FieldTree(LineList):
             mark,
             name,
             cell(value, values, value_role),
-            cell("" if is_unknown else entry.where, 15, "dim"),
+            cell(entry.where, 15, "dim"),
         ]
         return [*line, (entry.status, entry.status)] if wide and not is_unknown else line
 
@@ -174,20 +176,21 @@ class WordList(LineList):
 
     def __init__(self) -> None:
         super().__init__()
-        self.words: list[RawWord] = []
+        self.words: list[Word] = []
+        self.margins: list[Margin] = []
         self.lit: tuple[int | None, int] = None, 0
 
     def heading(self) -> Line:
         return [("at   address   word", "")]
 
     def line(self, row: int) -> Line:
-        word = self.words[row]
-        address = (f"h+{word.addr:#x}" if word.space == "header" else f"{word.addr:#x}") if word.space else word.note
+        word, (offset, note) = self.words[row], self.margins[row]
+        address = (f"h+{word.addr:#x}" if word.space == HEADER else f"{word.addr:#x}") if word.space else note
         digits = hex_digits(word, self.lit[1] if row == self.lit[0] else 0)
-        role = "dim" if word.note == "record" or not word.value else ""
-        marks = "?" * bool(word.unknown) + "x" * ("overwritten" in word.note)
+        role = "dim" if note == "record" or not word.value else ""
+        marks = "?" * bool(word.unknown) + "x" * ("overwritten" in note)
         return [
-            cell(f"{word.offset:04x}", 4, "dim"),
+            cell(f"{offset:04x}", 4, "dim"),
             cell(address, 9, "name" if word.space else "absent") if word.bits <= 32 else ("  ", ""),
             *((digit, own or role) for digit, own in digits),
             (marks, "unknown"),
@@ -227,7 +230,7 @@ class Inspector(Container):
         """Take another task or event."""
         self._db = db
         self.set_class(len(inspected.words) <= 1, "-one-word")
-        self.words.words = list(inspected.words)
+        self.words.words, self.words.margins = list(inspected.words), list(inspected.margins)
         with self.prevent(LineList.Moved):
             self.words.reset(len(inspected.words))
             self.fields.show(inspected)
@@ -241,8 +244,8 @@ class Inspector(Container):
 
     def promotion(self, run: int) -> Promote | None:
         """The request to name the lit bits, if there are any."""
-        word, spot = self.bits.word, self.bits.spot
-        return Promote(run, word, spot, self.fields.inspected.evidence) if word and spot else None
+        word, bits = self.bits.word, self.bits.chosen
+        return Promote(run, word, bits, self.fields.inspected.evidence) if word and bits else None
 
     def next_unknown(self) -> bool:
         """Choose the next run of unknown bits that are set, going round the end; tell whether there is one."""
@@ -280,11 +283,11 @@ class Inspector(Container):
     def _describe(self, entry: Entry | None) -> tuple[Line, list[Line]]:
         if entry and entry.placed and self._db:
             return about_field(self._db, entry.placed)
-        if spot := self.bits.spot:
+        if bits := self.bits.chosen:
             advice = (
                 "The database has no name for these bits. Press p to give them one, or choose others in the diagram."
             )
-            return [(f"{spot}  ", ""), ("? unknown", "unknown")], [[(advice, "dim")]]
+            return [(f"{bits}  ", ""), ("? unknown", "unknown")], [[(advice, "dim")]]
         row = self.fields.rows[self.fields.cursor] if self.fields.rows else None
         if entry is None and isinstance(row, str) and self._db and row in self._db.blocks:
             return [(row, "")], [[(self._db.blocks[row].description, "")]]

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -12,6 +13,7 @@ from captures.arrays import to_numpy
 from workbench.analysis.ane.dataflow import dataflow_table, dataflow_totals
 from workbench.api.run import Run
 from workbench.core.text import count_of
+from workbench.render.ane.dataflow import HEADINGS, TO_RIGHT, dataflow_cells, figure_text, reuse_text
 from workbench.tui.base.theme import Line, cell
 from workbench.tui.models.opened import Opened
 from workbench.tui.models.requests import Jump
@@ -23,28 +25,6 @@ __all__ = ["DataflowView"]
 
 _WIDTHS = (5, 10, 7, 7, 7, 11, 7, 6, 7, 5)
 _WIDE_WIDTHS = (5, 14, 15, 12, 12, 11, 12, 6, 9, 5)
-
-
-def _is_assumed(row: dict[str, Any], *names: str) -> bool:
-    assumed = row["assumed"] or ()
-    return bool(set(names) & set(assumed.split(", ") if isinstance(assumed, str) else assumed))
-
-
-def _figure(row: dict[str, Any], name: str, exact: bool = True) -> str:
-    value = row[name]
-    if value is None:
-        return "?"
-    unit, size = next(pair for pair in (("T", 1e12), ("G", 1e9), ("M", 1e6), ("k", 1e4), ("", 0)) if value >= pair[1])
-    shown = f"{value:,}" if exact or not unit else f"{value / (1e3 if unit == 'k' else size):.4g}{unit}"
-    return "~" * _is_assumed(row, name) + shown
-
-
-def _reuse(row: dict[str, Any], name: str, below: str) -> str:
-    if row["macs"] == 0 or row[below] == 0:
-        return "—"
-    if row[name] is None:
-        return "?"
-    return "~" * _is_assumed(row, "macs", below) + (f"{row[name]:,.0f}" if row[name] >= 100 else f"{row[name]:.3g}")
 
 
 class DataflowView(TableView):
@@ -74,30 +54,22 @@ class DataflowView(TableView):
     def _is_wide(self) -> bool:
         return self.main.room >= 112
 
-    def _columns(self, texts: list[str], roles: list[str]) -> Line:
+    def _columns(self, texts: Sequence[str], roles: list[str]) -> Line:
         widths = _WIDE_WIDTHS if self._is_wide else _WIDTHS
         return [
-            cell(text, width, "warning" if text[:1] in ("~", "?") else role, at not in (1, 5, 7))
+            cell("—" if text == "-" else text, width, "warning" if text[:1] in ("~", "?") else role, TO_RIGHT[at])
             for at, (text, width, role) in enumerate(zip(texts, widths, roles, strict=True))
             if at < len(widths) - 1 or self.main.room >= 88
         ]
 
     def heading(self) -> Line:
-        return self._columns(
-            ["task", "op", "MACs", "weights", "input", "from", "output", "to", "MACs/wB", "cores"], [""] * 10
-        )
+        return self._columns(HEADINGS, [""] * 10)
 
     def line(self, row: dict[str, Any]) -> Line:
-        macs, weights, inputs, output = (
-            _figure(row, name, self._is_wide) for name in ("macs", "weight_bytes", "input_bytes", "output_bytes")
-        )
-        reuse = _reuse(row, "macs_per_weight_byte", "weight_bytes")
+        texts = dataflow_cells(row, self._is_wide)
         if "task" not in row:
-            return self._columns(["", "total", macs, weights, inputs, "", output, "", reuse, ""], ["bold"] * 10)
-        source = "+".join([row["input_from"] or "?", *filter(None, [row["input2_from"]])])
-        goal = "~" * _is_assumed(row, "output_to") + (row["output_to"] or "?")
-        texts = [str(row["task"]), row["op"], macs, weights, inputs, source, output, goal, reuse, _figure(row, "cores")]
-        place = ["write" if "dram" in text else "dim" for text in (source, goal)]
+            return self._columns(texts, ["bold"] * 10)
+        place = ["write" if "dram" in texts[HEADINGS.index(name)] else "dim" for name in ("from", "to")]
         return self._columns(texts, ["dim", "name", "", "", "", place[0], "", place[1], "bold", ""])
 
     def _chart_heading(self) -> Line:
@@ -112,10 +84,10 @@ class DataflowView(TableView):
         return [
             cell(row["task"], 5, "dim", True),
             ("▇" * macs, "read"),
-            cell(f" {_figure(row, 'macs', False)}", room + 8 - macs, "dim"),
+            cell(f" {figure_text(row, 'macs', False)}", room + 8 - macs, "dim"),
             ("▇" * weights, "memory"),
             ("▒" * (dram - weights), "write"),
-            (f" {_figure(row, 'dram_bytes', False)}", "dim"),
+            (f" {figure_text(row, 'dram_bytes', False)}", "dim"),
         ]
 
     def summarize(self) -> None:
@@ -147,13 +119,13 @@ class DataflowView(TableView):
             f"{name} leaves out {count_of(count, 'task')}" for name, count in totals["unknown"].items()
         )
         facts = {
-            "work": f"{_figure(row, 'macs')} MACs on {_figure(row, 'cores')} cores; {_figure(row, 'dram_bytes')} bytes "
-            f"to and from DRAM; {_reuse(row, 'macs_per_dram_byte', 'dram_bytes')} MACs for each",
-            "weights": f"{_figure(row, 'weight_bytes')} bytes from {row['weights_from']}; {fit}"
+            "work": f"{figure_text(row, 'macs')} MACs on {figure_text(row, 'cores')} cores; "
+            f"{figure_text(row, 'dram_bytes')} bytes to and from DRAM; {reuse_text(row, 'dram')} MACs for each",
+            "weights": f"{figure_text(row, 'weight_bytes')} bytes from {row['weights_from']}; {fit}"
             if row["weights_from"]
             else "",
-            "all tasks": f"{_figure(totals, 'dram_bytes')} bytes to and from DRAM; "
-            f"{_reuse(totals, 'macs_per_dram_byte', 'dram_bytes')} MACs for each",
+            "all tasks": f"{figure_text(totals, 'dram_bytes')} bytes to and from DRAM; "
+            f"{reuse_text(totals, 'dram')} MACs for each",
             "? unknown": left_out and f"the total of {left_out}",
             "~ assumed": row["assumptions"] and f"the task doesn't write {row['assumptions']}",
             "units": "Sizes are bytes without padding. MACs/wB: multiply-accumulates for each byte of weights.",

@@ -14,7 +14,8 @@ from captures.progress import Progress
 from workbench.api.run import Run
 from workbench.tui.base.keys import Keys, key
 from workbench.tui.base.theme import Line, cell
-from workbench.tui.models.inspected import Inspected, inspect_task
+from workbench.tui.models.ane.tasks import inspect_task
+from workbench.tui.models.inspected import Inspected
 from workbench.tui.models.opened import Opened
 from workbench.tui.models.requests import Jump, Promote
 from workbench.tui.views.view import View
@@ -141,8 +142,8 @@ class TasksView(View):
             return
         self.main.move(int(np.searchsorted(self._tasks, jump.number)), quietly=True)
         self._inspect()
-        if jump.spot:
-            self.inspector.select(jump.spot.space, jump.spot.addr, jump.spot.mask)
+        if jump.bits:
+            self.inspector.select(jump.bits.space, jump.bits.addr, jump.bits.mask)
             self.inspector.fields.focus()
 
     def promotion(self) -> Promote | None:

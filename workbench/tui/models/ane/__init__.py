@@ -1,0 +1,1 @@
+"""What the views show of the Neural Engine's tasks."""
