@@ -6,9 +6,15 @@ import numpy as np
 import pyarrow as pa
 
 from captures.arrays import Mask, Numbers, coded_text, factorize, to_arrow
+from decoders.words import WordField
 from register_db import Placed
 
-__all__ = ["decode_column", "natural_values"]
+__all__ = ["decode_column", "field_words", "natural_values"]
+
+
+def field_words(field: WordField, words: Numbers) -> Numbers:
+    """`WordField.own_word` for a column of words."""
+    return words >> np.uint64(field.shift) if field.shift >= 0 else words << np.uint64(-field.shift)
 
 
 def natural_values(placed: Placed, words: Numbers) -> Numbers:

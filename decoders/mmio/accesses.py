@@ -11,21 +11,11 @@ import pyarrow as pa
 
 from captures.arrays import Mask, Numbers, factorize, rows_by_key, text_codes, to_numpy
 from captures.events import KINDS
-from decoders.columns import decode_column
+from decoders.columns import decode_column, field_words
 from decoders.mmio.address_map import AddressMap, Target
 from register_db import Layout, Placed
 
-__all__ = [
-    "NAMING_COLUMNS",
-    "READ",
-    "WRITE",
-    "Located",
-    "Locator",
-    "field_column",
-    "field_words",
-    "kind_codes",
-    "raw_places",
-]
+__all__ = ["NAMING_COLUMNS", "READ", "WRITE", "Located", "Locator", "field_column", "kind_codes", "raw_places"]
 
 NAMING_COLUMNS = ("kind", "device", "addr", "offset", "name")
 READ, WRITE = KINDS.index("read"), KINDS.index("write")
@@ -105,11 +95,6 @@ class Locator:
         )
 
 
-def field_words(values: Numbers, shift: int) -> Numbers:
-    """Accesses' values, moved to where a field's bits count from."""
-    return values >> np.uint64(shift) if shift >= 0 else values << np.uint64(-shift)
-
-
 def field_column(name: str, located: Located, batch: pa.RecordBatch) -> pa.Array | None:
     """A device field's natural value in each access that covers it, or None if none does. Needs `value` and `width`.
 
@@ -124,12 +109,13 @@ def field_column(name: str, located: Located, batch: pa.RecordBatch) -> pa.Array
     present: Mask = np.zeros(len(values), np.bool_)
     found: Placed | None = None
     for target, width, rows in near.by_target(to_numpy(batch["width"])[0]):
-        for placed, shift in target.fields(width):
+        for field in target.fields(width):
+            placed = field.placed
             if stem in (placed.field.name, *placed.field.aliases) and (
                 not bracket or (placed.name.partition("[")[2] + "[").startswith(index + "[")
             ):
                 found = placed
-                words[rows] = field_words(values[rows], shift)
+                words[rows] = field_words(field, values[rows])
                 present[rows] = True
     return None if found is None else decode_column(found, words, present & has_value)
 

@@ -6,7 +6,7 @@ import heapq
 import json
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from typing import TYPE_CHECKING, Any, TextIO
+from typing import Any, TextIO
 
 import numpy as np
 import pyarrow as pa
@@ -17,10 +17,8 @@ from captures.events import KINDS
 from captures.progress import Progress
 from decoders.mmio.accesses import WRITE, kind_codes
 from workbench.analysis.jobs import jobs_table
+from workbench.core.run import RunData
 from workbench.tables.selection import Selection
-
-if TYPE_CHECKING:
-    from workbench.core.run import RunData
 
 __all__ = ["write_perfetto"]
 

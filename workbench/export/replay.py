@@ -5,16 +5,14 @@ from __future__ import annotations
 import re
 from collections.abc import Iterator, Sequence
 from itertools import groupby
-from typing import TYPE_CHECKING, Any, NamedTuple, TextIO
+from typing import Any, NamedTuple, TextIO
 
 from captures.errors import InputError
 from captures.events import PIECE
 from captures.progress import Progress
+from workbench.core.run import RunData
 from workbench.core.text import count_of
 from workbench.tables.selection import Selection
-
-if TYPE_CHECKING:
-    from workbench.core.run import RunData
 
 __all__ = ["MAX_REPLAYED", "write_replay"]
 

@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, TextIO
+from typing import Any, TextIO
 
 import pyarrow as pa
 
@@ -15,6 +15,7 @@ from captures.atomic import atomic_output
 from captures.errors import InputError
 from captures.progress import Progress
 from workbench.core.event_columns import HEX_COLUMNS
+from workbench.core.run import RunData
 from workbench.export.parquet import write_parquet
 from workbench.export.perfetto import write_perfetto
 from workbench.export.replay import write_replay
@@ -23,9 +24,6 @@ from workbench.export.text_tables import write_csv, write_jsonl
 from workbench.tables.selection import Columns, Selection
 from workbench.version import __version__
 from workbench.where.filters import table_of
-
-if TYPE_CHECKING:
-    from workbench.core.run import RunData
 
 __all__ = ["ExportRequest", "export_to_file", "export_to_stream", "format_of", "provenance", "save_table"]
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Iterator
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
 
 import pyarrow as pa
 
@@ -12,17 +12,10 @@ from decoders.messages.commands import command_name, describe_command
 from decoders.mmio.address_map import Target
 from decoders.words import short_name
 from register_db import Placed, Value
+from workbench.core.run import RunData
 from workbench.core.text import count_of, printable
 
-if TYPE_CHECKING:
-    from workbench.core.run import RunData
-
-__all__ = [
-    "EventText",
-    "describe_batch",
-    "describe_event",
-    "format_fields",
-]
+__all__ = ["EventText", "describe_batch", "describe_event", "format_fields"]
 
 _FLAG_WORDS = {PIECE: "piece of a wider access", CUT_SHORT: "may be cut short", UNMAPPED: "unmapped"}
 
@@ -94,9 +87,7 @@ def _other(run: RunData, event: dict[str, Any]) -> tuple[str, str, str, str, lis
 
 def describe_event(run: RunData, event: dict[str, Any], target: Target | None) -> EventText:
     """Describe a row of raw events. `target` is where it goes if it is an access."""
-    verb, device, name, value, details, unknown = (
-        (*_other(run, event), "") if target is None else _access(event, target)
-    )
+    verb, device, name, value, details, unknown = _access(event, target) if target else (*_other(run, event), "")
     details += [f"({words})" for flag, words in _FLAG_WORDS.items() if (event["flags"] or 0) & flag]
     if event["link"] is not None:
         details.append(f"<- #{event['link']}")

@@ -4,16 +4,14 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from statistics import median_low
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import pyarrow as pa
 
+from workbench.core.run import RunData
 from workbench.core.text import count_of, printable
 from workbench.render.figures import duration_text
 from workbench.render.grid import aligned
-
-if TYPE_CHECKING:
-    from workbench.core.run import RunData
 
 __all__ = ["jobs_lines", "latency_range"]
 

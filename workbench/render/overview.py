@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Iterator
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
@@ -12,10 +12,8 @@ from captures.errors import InputError
 from captures.events import KINDS
 from captures.progress import Progress
 from decoders.mmio.accesses import NAMING_COLUMNS, kind_codes
+from workbench.core.run import RunData
 from workbench.core.text import count_of
-
-if TYPE_CHECKING:
-    from workbench.core.run import RunData
 
 __all__ = ["chip_text", "headline", "overview", "overview_rows"]
 

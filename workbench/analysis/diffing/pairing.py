@@ -8,8 +8,7 @@ from functools import partial
 import numpy as np
 
 from captures.arrays import Mask, Numbers, rows_by_key
-from decoders.columns import natural_values
-from decoders.mmio.accesses import field_words
+from decoders.columns import field_words, natural_values
 from decoders.words import WordField
 from register_db import Placed
 from workbench.analysis.diffing.align import Aligner, mix, pair_equal
@@ -110,9 +109,9 @@ class Pairing:
         for number, rows in _rows_by_place(track.place, self.layout_differs):
             keys[rows] = 0
             for pair in self._shared_fields(number):
-                placed, shift = pair[track is self._b]
-                if not self._is_volatile(placed) and not self._is_address(placed):
-                    natural = natural_values(placed, field_words(track.value[rows], shift))
+                field = pair[track is self._b]
+                if not self._is_volatile(field.placed) and not self._is_address(field.placed):
+                    natural = natural_values(field.placed, field_words(field, track.value[rows]))
                     keys[rows] = mix(keys[rows], natural.view(np.uint64) if natural.dtype.kind == "f" else natural)
         digests = {
             id(payload): payload.digest(self._rules) for payload in {id(p): p for p in track.payloads.values()}.values()
@@ -158,12 +157,11 @@ class Pairing:
         uses: list[tuple[Numbers, Numbers, Numbers]] = []
         for number, rows in _rows_by_place(self._a.place[self._paired], self._address != 0):
             steps = self._paired[rows]
-            for field_a, (placed_b, shift_b) in self._shared_fields(number):
-                placed_a, shift_a = field_a
+            for field_a, field_b in self._shared_fields(number):
                 varies = self._noise.bits.get(number, 0) & field_a.mask
-                if self._is_address(placed_a) and not is_upper_half(placed_a) and not varies:
-                    in_a = natural_values(placed_a, field_words(self._a.value[steps], shift_a))
-                    in_b = natural_values(placed_b, field_words(self._b.value[self.partner[steps]], shift_b))
+                if self._is_address(field_a.placed) and not is_upper_half(field_a.placed) and not varies:
+                    in_a = natural_values(field_a.placed, field_words(field_a, self._a.value[steps]))
+                    in_b = natural_values(field_b.placed, field_words(field_b, self._b.value[self.partner[steps]]))
                     uses.append((steps, in_a.astype(np.uint64), in_b.astype(np.uint64)))
         carried = [
             (step, name, value, other.fields[name][1])

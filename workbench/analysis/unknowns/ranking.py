@@ -22,15 +22,7 @@ from workbench.core.run import RunData
 if TYPE_CHECKING:
     pass
 
-__all__ = [
-    "Preview",
-    "Ranking",
-    "UnknownBits",
-    "bit_groups",
-    "chip_for",
-    "preview_bits",
-    "rank_bits",
-]
+__all__ = ["Preview", "Ranking", "UnknownBits", "bit_groups", "chip_for", "preview_bits", "rank_bits"]
 
 MAX_ADDRESSES = 200_000
 MAX_RANKED_WORDS = 10_000

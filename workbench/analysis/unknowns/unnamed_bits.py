@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -13,9 +13,7 @@ from captures.arrays import Mask, Numbers, coded_text, to_arrow, to_numpy
 from decoders.mmio.accesses import NAMING_COLUMNS, READ, Located, kind_codes
 from decoders.words import WordField, bit_runs, word_layout
 from register_db.model.definitions import DESCRIPTOR_SPACES, STATUSES
-
-if TYPE_CHECKING:
-    from workbench.core.run import RunData
+from workbench.core.run import RunData
 
 __all__ = [
     "UNNAMED",

@@ -3,19 +3,17 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
 
 from captures.arrays import to_arrow, to_numpy
 from workbench.analysis.ane.dataflow import SUMMED, dataflow_totals
+from workbench.core.run import RunData
 from workbench.core.text import count_of, printable
 from workbench.render.figures import count_text, ratio_text
 from workbench.render.grid import aligned
-
-if TYPE_CHECKING:
-    from workbench.core.run import RunData
 
 __all__ = ["HEADINGS", "TO_RIGHT", "dataflow_cells", "dataflow_lines", "figure_text", "reuse_text"]
 

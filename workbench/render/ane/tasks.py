@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from itertools import groupby
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
 
 from decoders.ane.summary import summarize
 from decoders.ane.task_fields import TaskWord, task_words
@@ -12,10 +12,8 @@ from decoders.words import BitRange, Word, bit_runs, decode_word
 from register_db import Placed, Value
 from register_db.model.definitions import DESCRIPTOR_SPACES, bits_text
 from workbench.core.field_names import with_earlier_names
+from workbench.core.run import RunData
 from workbench.render.json_lines import json_value
-
-if TYPE_CHECKING:
-    from workbench.core.run import RunData
 
 __all__ = ["Line", "task_data", "task_lines"]
 

@@ -80,10 +80,8 @@ class _Fields:
 
     def of_entry(self, entry: Entry) -> Side:
         word = None if entry.word is None else self._inspected.words[entry.word]
-        value = "" if entry.is_absent else entry.value
-        return Side(
-            self.kind, self.number, entry.name, value, entry.where, "", "", word, entry.mask, entry.placed, True
-        )
+        name, value = entry.name, "" if entry.is_absent else entry.value
+        return Side(self.kind, self.number, name, value, entry.where, "", "", word, entry.mask, entry.placed, True)
 
     def of_change(self, change: Change, text: str) -> Side:
         if entry := self.by_name.get(change.name):
