@@ -3,9 +3,8 @@
 from __future__ import annotations
 
 import os
-import secrets
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from captures.errors import InputError
@@ -32,16 +31,18 @@ def check_target(path: str | os.PathLike[str], overwrite: bool) -> None:
 
 @contextmanager
 def atomic_output(path: str | os.PathLike[str], overwrite: bool = False) -> Iterator[Path]:
-    """Yield a scratch path, which becomes `path` only if the block succeeds."""
+    """Yield a scratch path, which becomes `path` only if the block succeeds. A file keeps its permissions."""
     target = Path(path)
     check_target(target, overwrite)
-    scratch = target.with_name(f".{target.name[:100]}.{secrets.token_hex(4)}.tmp")
+    scratch = target.with_name(f".{target.name[:100]}.{os.urandom(4).hex()}.tmp")
     try:
         yield scratch
         with scratch.open("rb") as written:
             os.fsync(written.fileno())
         if not overwrite:
             refuse_existing(target)
+        with suppress(OSError):  # nothing to replace, or a file system without permissions
+            scratch.chmod(target.stat().st_mode & 0o777)
         scratch.replace(target)
     finally:
         scratch.unlink(missing_ok=True)

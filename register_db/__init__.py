@@ -9,7 +9,8 @@ if TYPE_CHECKING:
     from register_db.editing.editor import Edit, Editor
     from register_db.errors import DatabaseError, RejectedError
     from register_db.history.revisions import Evidence, Revision
-    from register_db.loading.database import Database, check, load, load_folders
+    from register_db.loading.database import Database
+    from register_db.loading.folders import check, load, load_folders
     from register_db.model.chips import Chip
     from register_db.model.definitions import Field, Place
     from register_db.model.layout import Layout, Placed, Value
@@ -36,7 +37,8 @@ __all__ = [
 # Imported on first use, so that a command pays only for what it does.
 _HOMES = {
     "model.chips": ("Chip",),
-    "loading.database": ("Database", "check", "load", "load_folders"),
+    "loading.database": ("Database",),
+    "loading.folders": ("check", "load", "load_folders"),
     "editing.editor": ("Edit", "Editor"),
     "errors": ("DatabaseError", "RejectedError"),
     "history.revisions": ("Evidence", "Revision"),

@@ -20,7 +20,8 @@ from register_db.files.entries import FORMAT_VERSION, Entry
 from register_db.files.store import Texts
 from register_db.files.toml_text import table_text, value_text
 from register_db.loading.checks import find_faults
-from register_db.loading.database import Database, assemble, settled
+from register_db.loading.database import Database
+from register_db.loading.folders import assemble, settled
 
 __all__ = ["Draft", "EntryText", "file_text"]
 
@@ -103,7 +104,9 @@ class Draft:
         """The faults that an edit of `names` has brought. Older ones may stay, or no clash could be put right."""
         if not self.result().faults():
             return []
-        old, new = ({str(f): f for f in (*db.malformed, *find_faults(db, names))} for db in (self.db, self.result()))
+        old, new = (
+            {str(f): f for f in (*db.malformed, *find_faults(db.built, names))} for db in (self.db, self.result())
+        )
         return [fault for text, fault in new.items() if text not in old]
 
     def stack(self, kind: str, name: str) -> list[Entry]:

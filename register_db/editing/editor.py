@@ -17,13 +17,14 @@ from register_db.editing.draft import Draft
 from register_db.editing.findings import Bits, Finding, Outcome, read_bits
 from register_db.editing.recording import new_revision, record
 from register_db.editing.undoing import take_back, to_undo
-from register_db.editing.word_address import check_name, find_spot
+from register_db.editing.word_address import check_name, find_word
 from register_db.errors import DatabaseError
 from register_db.files import selection
 from register_db.files.store import Folder
 from register_db.history.revisions import Evidence, History, Revision
 from register_db.history.versions import read_texts
-from register_db.loading.database import Database, DbArgument
+from register_db.loading.database import Database
+from register_db.loading.folders import DbArgument
 from register_db.model.chips import ChipArgument
 from register_db.model.definitions import STATUSES
 
@@ -132,8 +133,8 @@ class Editor:
         )
 
         def change(draft: Draft) -> Outcome:
-            spot = find_spot(draft, name.partition(".")[0], chip, space, operator.index(addr), base, size)
-            finding = Finding(name, spot, None if bits is None else read_bits(bits), about, line)
+            word = find_word(draft, name.partition(".")[0], chip, space, operator.index(addr), base, size)
+            finding = Finding(name, word, None if bits is None else read_bits(bits), about, line)
             return findings.promote(draft, finding, self.author, replace, force)
 
         return self._apply("promote", change, why, evidence, dry_run)
@@ -187,9 +188,9 @@ class Editor:
                 except DatabaseError as error:
                     raise DatabaseError(f"{error.cause} (for a new idea, give --addr and --bits)") from None
                 return findings.reject(draft, name, chip, line)
-            spot = find_spot(draft, present.partition(".")[0], chip, space, operator.index(addr), None, None)
+            word = find_word(draft, present.partition(".")[0], chip, space, operator.index(addr), None, None)
             return findings.reject_at(
-                draft, Finding(present, spot, None if bits is None else read_bits(bits), {}, line)
+                draft, Finding(present, word, None if bits is None else read_bits(bits), {}, line)
             )
 
         return self._apply("reject", change, why, evidence, dry_run)
@@ -268,7 +269,7 @@ class Editor:
             if not dry_run:
                 record(self._store, draft, revision)
         db = draft.loaded(None if dry_run else revision.id).only(self._basis)
-        return Edit(db, revision, draft.warnings, *(done.spot[1:] if done.spot else (None, None)))
+        return Edit(db, revision, draft.warnings, *(done.word[1:] if done.word else (None, None)))
 
     def _plan(self, action: str, change: Callable[[Draft], Outcome]) -> tuple[Draft, Outcome]:
         draft = self._draft()

@@ -27,7 +27,7 @@ class Finding(NamedTuple):
     """A name for some bits, or for a whole register if `bits` is None."""
 
     name: str
-    spot: WordAddress
+    word: WordAddress
     bits: tuple[int, int] | None
     about: Mapping[str, Any]
     """Keys of the field, such as `description`."""
@@ -41,7 +41,7 @@ class Outcome(NamedTuple):
     summary: str
     names: tuple[str, ...] = ()
     chips: str = ""
-    spot: WordAddress | None = None
+    word: WordAddress | None = None
     undoes: str = ""
 
 
@@ -55,18 +55,18 @@ def read_bits(bits: Bits) -> tuple[int, int]:
 
 def promote(draft: Draft, finding: Finding, author: str, replace: bool, force: bool) -> Outcome:
     """Name some bits, or give a known field its place on more chips, or amend how it reads where it is."""
-    db, (name, spot, _, about, given) = draft.db, finding
+    db, (name, word, _, about, given) = draft.db, finding
     kind, field = _existing(db, finding)
     mask = _mask(finding)
     _recall_rejections(draft, finding, field, force)
-    here = [place for place in field.places if place.chips & spot.chips] if field else []
-    same = [place for place in here if (place.addr, place.mask) == (spot.addr, mask)]
+    here = [place for place in field.places if place.chips & word.chips] if field else []
+    same = [place for place in here if (place.addr, place.mask) == (word.addr, mask)]
     moved = [place for place in here if place.status != "rejected" and place not in same]
     if moved and not replace:
         raise DatabaseError(
-            f"{name} is already at {_where(db, moved[0], spot.chips)}; choose another name, or move it with --replace"
+            f"{name} is already at {_where(db, moved[0], word.chips)}; choose another name, or move it with --replace"
         )
-    kept = next((p for p in same if p.status != "rejected" and spot.chips <= p.chips), None)
+    kept = next((p for p in same if p.status != "rejected" and word.chips <= p.chips), None)
     line = _line_of(draft, kind, field, kept) if field and kept else _first_keys(finding)
     line = _ordered(_place_keys(db, finding) | line | _place_keys(db, finding) | dict(given))
     about = dict(about)
@@ -79,7 +79,7 @@ def promote(draft: Draft, finding: Finding, author: str, replace: bool, force: b
         line["type"] = about.pop("type")
     about = {key: value for key, value in about.items() if value is not None}
     if field and about.get("type", field.type) != field.type:
-        _check_retyping(draft, field, about, spot.chips, is_amendment=kept is not None)
+        _check_retyping(draft, field, about, word.chips, is_amendment=kept is not None)
     if field and kept:
         _check_amendment(draft, field, kept, line, {**about, **given})
     if field is None:
@@ -92,7 +92,7 @@ def promote(draft: Draft, finding: Finding, author: str, replace: bool, force: b
                 line.setdefault("sources", [])
             if own.table.get("labelled_by", own.labelled_by):
                 line.setdefault("labelled_by", author)
-        _put(draft, kind, field, [(place, None) for place in (*same, *moved)], spot.chips, line, about)
+        _put(draft, kind, field, [(place, None) for place in (*same, *moved)], word.chips, line, about)
     return _outcome(db, finding, f" ({line['status']})")
 
 
@@ -112,21 +112,21 @@ def reject(draft: Draft, name: str, chip: ChipArgument, keys: Mapping[str, Any])
     db = draft.result()
     field = db.fields.get(done.names[0]) or db.registers.get(done.names[0])  # absent if the edit has a fault
     for place in field.places if field else ():
-        if done.spot and place.status != "rejected" and place.chips & done.spot.chips:
-            draft.warnings.append(f"the shipped place stands again: {_where(db, place, done.spot.chips)}")
+        if done.word and place.status != "rejected" and place.chips & done.word.chips:
+            draft.warnings.append(f"the shipped place stands again: {_where(db, place, done.word.chips)}")
     return done
 
 
 def reject_at(draft: Draft, finding: Finding) -> Outcome:
     """Record that a name does not belong to some bits, whether or not it was ever promoted."""
-    db, spot = draft.db, finding.spot
+    db, word = draft.db, finding.word
     kind, field = _existing(db, finding)
     line = _ordered(_place_keys(db, finding) | _first_keys(finding) | {"status": "rejected"} | dict(finding.line))
     if field is None:
         draft.add(kind, finding.name, {"at": [line]})
     else:
-        same = [p for p in field.places if p.chips & spot.chips and (p.addr, p.mask) == (spot.addr, _mask(finding))]
-        _put(draft, kind, field, [(place, None) for place in same], spot.chips, line, {})
+        same = [p for p in field.places if p.chips & word.chips and (p.addr, p.mask) == (word.addr, _mask(finding))]
+        _put(draft, kind, field, [(place, None) for place in same], word.chips, line, {})
     return _outcome(db, finding, "")
 
 
@@ -150,7 +150,7 @@ def _kind(db: Database, name: str) -> str:
 
 def _existing(db: Database, finding: Finding) -> tuple[str, Field | None]:
     name, kind = finding.name, "field" if finding.bits else "register"
-    if not finding.bits and finding.spot.space in DESCRIPTOR_SPACES:
+    if not finding.bits and finding.word.space in DESCRIPTOR_SPACES:
         raise DatabaseError("give --bits, such as 7:6; a descriptor's whole word is 31:0")
     for other in (*db.fields.values(), *db.registers.values()):
         if name in other.aliases:
@@ -172,16 +172,16 @@ def _where(db: Database, place: Place, chips: ChipSet) -> str:
 
 
 def _recall_rejections(draft: Draft, finding: Finding, field: Field | None, force: bool) -> None:
-    db, spot, mask = draft.db, finding.spot, _mask(finding)
+    db, word, mask = draft.db, finding.word, _mask(finding)
     for other in {**db.registers, **db.fields}.values():
-        for place in other.places if other.space == spot.space else ():
-            if place.status != "rejected" or not place.chips & spot.chips:
+        for place in other.places if other.space == word.space else ():
+            if place.status != "rejected" or not place.chips & word.chips:
                 continue
-            at_spot = any(addr == spot.addr for _, addr in place.elements()) and place.mask & mask
-            said = f"{other.name} at {_where(db, place, spot.chips)} was rejected: {place.note or 'no reason is given'}"
-            if at_spot and other is field and not force:
+            same_bits = any(addr == word.addr for _, addr in place.elements()) and place.mask & mask
+            said = f"{other.name} at {_where(db, place, word.chips)} was rejected: {place.note or 'no reason is given'}"
+            if same_bits and other is field and not force:
                 raise RejectedError(f"{said} (--force promotes it all the same)")
-            if at_spot or other is field:
+            if same_bits or other is field:
                 draft.warnings.append(said)
 
 
@@ -227,7 +227,7 @@ def _first_keys(finding: Finding) -> Line:
 
 
 def _place_keys(db: Database, finding: Finding) -> Line:
-    line = _chip_keys(db, finding.spot.chips) | {"addr": finding.spot.addr}
+    line = _chip_keys(db, finding.word.chips) | {"addr": finding.word.addr}
     if finding.bits:
         line["bits"] = Place(frozenset(), 0, *finding.bits, "").bits
     return line
@@ -274,8 +274,8 @@ def _restate(draft: Draft, name: str, chip: ChipArgument, change: Callable[[Plac
     changes = [(place, change(place)) for place in live]
     _put(draft, _kind(db, field.name), field, changes, chips, None, {})
     covered = db.chips.describe(frozenset().union(*(place.chips & chips for place in live)))
-    spots = {(place.addr, place.bits) for place in live}
-    where = f": bits {live[0].bits} of {field.space} {live[0].addr:#x}" if len(spots) == 1 else ""
+    positions = {(place.addr, place.bits) for place in live}
+    where = f": bits {live[0].bits} of {field.space} {live[0].addr:#x}" if len(positions) == 1 else ""
     return Outcome(
         f"{field.name}{where} on {covered}", (field.name,), covered, WordAddress(chips, field.space, live[0].addr)
     )
@@ -322,8 +322,8 @@ def _put(
 
 
 def _outcome(db: Database, finding: Finding, ending: str) -> Outcome:
-    spot, chips = finding.spot, db.chips.describe(finding.spot.chips)
+    word, chips = finding.word, db.chips.describe(finding.word.chips)
     bits = f"bits {_place_keys(db, finding)['bits']} of " if finding.bits else ""
     return Outcome(
-        f"{finding.name}: {bits}{spot.space} {spot.addr:#x} on {chips}{ending}", (finding.name,), chips, spot
+        f"{finding.name}: {bits}{word.space} {word.addr:#x} on {chips}{ending}", (finding.name,), chips, word
     )

@@ -11,10 +11,11 @@ from typing import Any
 
 from register_db.editing.draft import Draft
 from register_db.errors import DatabaseError
-from register_db.files import cache, selection
+from register_db.files import selection
 from register_db.files.entries import parse_entries
 from register_db.files.store import Folder, Texts
 from register_db.history.revisions import History, Revision, Step, differences, state_hash
+from register_db.history.versions import keep_state
 
 __all__ = ["new_revision", "record"]
 
@@ -45,7 +46,7 @@ def record(folder: Folder, draft: Draft, revision: Revision) -> None:
     step = Step(parent, differences(known, draft.texts) | changed, {name: draft.before.get(name) for name in changed})
     folder.commit(changed, records | history.append(revision, step))
     if revision.shipped:
-        cache.keep("states", revision.shipped, draft.shipped)
+        keep_state(draft.shipped)
 
 
 def _is_merged(history: History, changed: Mapping[str, str | None], known: Texts) -> bool:

@@ -58,14 +58,14 @@ def _offsets(register: SvdRegister) -> Iterator[int]:
 def _groups(peripherals: list[SvdPeripheral]) -> list[_Group]:
     groups: list[_Group] = []
     for peripheral in sorted(peripherals, key=lambda peripheral: peripheral.is_alternate):
-        spots = [(peripheral.base + at, _size(each)) for each in peripheral.registers for at in _offsets(each)]
-        end = max((addr + (size or 8) for addr, size in spots), default=peripheral.base + peripheral.size)
-        group = _Group([peripheral], peripheral.base, end, sorted(addr for addr, _ in spots))
-        while spots and (other := next((other for other in groups if group.must_join(other)), None)):
+        extents = [(peripheral.base + at, _size(each)) for each in peripheral.registers for at in _offsets(each)]
+        end = max((addr + (size or 8) for addr, size in extents), default=peripheral.base + peripheral.size)
+        group = _Group([peripheral], peripheral.base, end, sorted(addr for addr, _ in extents))
+        while extents and (other := next((other for other in groups if group.must_join(other)), None)):
             groups.remove(other)
             start, end = min(group.start, other.start), max(group.end, other.end)
             group = _Group(other.members + group.members, start, end, sorted(other.addresses + group.addresses))
-        groups += [group] if spots else []
+        groups += [group] if extents else []
     for group in groups:
         # An address block names the words after the last register too, as far as the next device.
         declared = max(member.base + member.size for member in group.members)

@@ -12,7 +12,7 @@ from register_db.loading.database import Database
 from register_db.model.chips import ChipArgument, ChipSet
 from register_db.model.definitions import DESCRIPTOR_SPACES, TASK, Device, plain_region
 
-__all__ = ["WordAddress", "check_name", "find_spot", "need_block", "snake_case"]
+__all__ = ["WordAddress", "check_name", "find_word", "need_block", "snake_case"]
 
 _NO_REGION = "unknown"
 _PAGE = 0x1000
@@ -50,7 +50,7 @@ def need_block(draft: Draft, block: str, space: str) -> None:
         raise DatabaseError(f"block {block} is in space {known.space}, not {space}; choose another block name")
 
 
-def find_spot(
+def find_word(
     draft: Draft, block: str, chip: ChipArgument, space: str | None, addr: int, base: int | None, size: int | None
 ) -> WordAddress:
     """Where a field of a block is to go."""
@@ -64,29 +64,29 @@ def find_spot(
     chips = db.chips.named(chip, space in DESCRIPTOR_SPACES)
     if chips is None and space in DESCRIPTOR_SPACES:
         raise DatabaseError(f"a field of space {space} needs a chip: give --chip, such as h13 or 'h15-h18'")
-    spot = WordAddress(chips or db.chips.everywhere, space, addr)
-    device = _device_of(db, spot)
+    word = WordAddress(chips or db.chips.everywhere, space, addr)
+    device = _device_of(db, word)
     if device or space in (*DESCRIPTOR_SPACES, *db.structures):
         if (device is None and (base, size) != (None, None)) or (device and not _agrees(device, base, size)):
             raise DatabaseError(f"--base and --size start a new device, and {space} is already known")
-        spot = _in_device(db, device, spot) if device else spot
+        word = _in_device(db, device, word) if device else word
     else:
-        spot = _in_new_device(draft, spot, base, size)
-    need_block(draft, block, spot.space)
-    return spot
+        word = _in_new_device(draft, word, base, size)
+    need_block(draft, block, word.space)
+    return word
 
 
 def _agrees(device: Device, base: int | None, size: int | None) -> bool:
     return base in (None, *(copy.base for copy in device.instances)) and size in (None, device.size)
 
 
-def _device_of(db: Database, spot: WordAddress) -> Device | None:
-    if spot.space in db.devices:
-        return db.devices[spot.space]
-    if spot.space == _NO_REGION:
-        around = [(size, device) for device in db.devices.values() for _, size in _windows(device, spot)]
+def _device_of(db: Database, word: WordAddress) -> Device | None:
+    if word.space in db.devices:
+        return db.devices[word.space]
+    if word.space == _NO_REGION:
+        around = [(size, device) for device in db.devices.values() for _, size in _windows(device, word)]
         return min(around, key=lambda pair: pair[0])[1] if around else None
-    region, inner = plain_region(spot.space), spot.space.partition(".")[2]
+    region, inner = plain_region(word.space), word.space.partition(".")[2]
     for device in db.devices.values():
         names = (device.name, *device.regions, *(copy.name for copy in device.instances))
         if region in map(plain_region, names) or any(copy.within and copy.name == inner for copy in device.instances):
@@ -94,32 +94,32 @@ def _device_of(db: Database, spot: WordAddress) -> Device | None:
     return None
 
 
-def _windows(device: Device, spot: WordAddress) -> list[tuple[int, int]]:
+def _windows(device: Device, word: WordAddress) -> list[tuple[int, int]]:
     """The base and size of each instance around an absolute address. One for another chip doesn't count."""
     return [
         (copy.base, copy.size)
         for copy in device.instances
-        if copy.base is not None and 0 <= spot.addr - copy.base < copy.size and copy.chips & spot.chips
+        if copy.base is not None and 0 <= word.addr - copy.base < copy.size and copy.chips & word.chips
     ]
 
 
-def _in_device(db: Database, device: Device, spot: WordAddress) -> WordAddress:
-    windows = _windows(device, spot) if spot.addr >= device.size or spot.space == _NO_REGION else []
-    offset = spot.addr - windows[0][0] if windows else spot.addr
+def _in_device(db: Database, device: Device, word: WordAddress) -> WordAddress:
+    windows = _windows(device, word) if word.addr >= device.size or word.space == _NO_REGION else []
+    offset = word.addr - windows[0][0] if windows else word.addr
     for inner in db.devices.values():
         for copy in inner.instances:
-            if copy.within == device.name and copy.chips & spot.chips and 0 <= offset - copy.offset < copy.size:
+            if copy.within == device.name and copy.chips & word.chips and 0 <= offset - copy.offset < copy.size:
                 raise DatabaseError(
                     f"on {db.chips.describe(copy.chips)}, {device.name}+{offset:#x} lies in {copy.name}: "
                     f"give --space {inner.name} --addr {offset - copy.offset:#x}, or another --chip"
                 )
-    return WordAddress(spot.chips, device.name, offset)
+    return WordAddress(word.chips, device.name, offset)
 
 
-def _in_new_device(draft: Draft, spot: WordAddress, base: int | None, size: int | None) -> WordAddress:
+def _in_new_device(draft: Draft, word: WordAddress, base: int | None, size: int | None) -> WordAddress:
     """What is written follows from the arguments alone, so two people who start the same device write the same file."""
-    db, region, addr = draft.db, spot.space, spot.addr
-    chips = None if spot.chips == db.chips.everywhere else db.chips.describe(spot.chips)
+    db, region, addr = draft.db, word.space, word.addr
+    chips = None if word.chips == db.chips.everywhere else db.chips.describe(word.chips)
     if region == _NO_REGION:
         base = addr - addr % _PAGE if base is None else base
         region = snake_case(f"device_{base:x}_{chips or ''}", "device")
@@ -130,8 +130,8 @@ def _in_new_device(draft: Draft, spot: WordAddress, base: int | None, size: int 
     if base is not None:
         table["size"] = size = _PAGE if size is None else size
         table["at"] = [({"chips": chips} if chips else {}) | {"base": base, "status": "reported"}]
-        addr -= base if addr >= base and (addr >= size or spot.space == _NO_REGION) else 0
+        addr -= base if addr >= base and (addr >= size or word.space == _NO_REGION) else 0
     draft.add("device", name, table)
     hint = did_you_mean(region, (*DESCRIPTOR_SPACES, *db.devices, *db.structures), 0.75)
     draft.warnings.append(f"started device {name}{hint}")
-    return WordAddress(spot.chips, name, addr)
+    return WordAddress(word.chips, name, addr)

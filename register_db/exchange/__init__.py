@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from register_db.errors import DatabaseError, did_you_mean
 from register_db.exchange import c_header, m1n1_map, markdown, svd_writer
 from register_db.exchange.register_map import Scope
-from register_db.loading.database import DbArgument, load
+from register_db.loading.folders import DbArgument, load
 from register_db.model.chips import Chip
 from register_db.model.definitions import DESCRIPTOR_SPACES
 

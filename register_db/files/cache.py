@@ -2,13 +2,16 @@
 
 from __future__ import annotations
 
+import hashlib
 import json
 import os
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-__all__ = ["keep", "recall"]
+from captures.atomic import atomic_output
+
+__all__ = ["keep", "read", "recall", "write"]
 
 
 def _path(kind: str, key: str) -> Path:
@@ -16,23 +19,39 @@ def _path(kind: str, key: str) -> Path:
     return (Path(home) if os.path.isabs(home) else Path.home() / ".cache") / "mmio-workbench" / kind / f"{key}.json"
 
 
-def keep(kind: str, key: str, value: Any, most: int | None = None) -> None:
-    """Store a value if it isn't there and the cache can be written, dropping the oldest of its kind beyond `most`."""
-    with suppress(OSError, RuntimeError, TypeError, ValueError):
-        path = _path(kind, key)
-        if recall(kind, key) is None:
-            text, scratch = json.dumps(value), path.with_suffix(f".{os.getpid()}")
+def read(kind: str, key: str) -> bytes:
+    """A file's bytes, unchecked, or none. A file that belongs to someone else is not believed."""
+    with suppress(OSError, RuntimeError), _path(kind, key).open("rb") as stream:
+        if os.fstat(stream.fileno()).st_uid == os.getuid():
+            return stream.read()
+    return b""
+
+
+def write(kind: str, key: str, data: bytes, most: int | None = None) -> None:
+    """Store bytes if they aren't there and the cache can be written, dropping the oldest of the kind beyond `most`."""
+    with suppress(OSError, RuntimeError, ValueError):
+        if read(kind, key) != data:
+            path = _path(kind, key)
             path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
-            scratch.write_text(text)
-            scratch.replace(path)
+            with atomic_output(path, overwrite=True) as scratch:
+                scratch.write_bytes(data)
             if most and len(os.listdir(path.parent)) > most:
                 for old in sorted(path.parent.iterdir(), key=os.path.getmtime)[: -most // 2]:
                     old.unlink()
 
 
+def keep(kind: str, key: str, value: Any, most: int) -> None:
+    """Store a value with a checksum, unless JSON can't hold it."""
+    with suppress(TypeError, ValueError):
+        write(kind, key, _with_checksum(key, json.dumps(value).encode()), most)
+
+
 def recall(kind: str, key: str) -> Any:
-    """A stored value, or None. A file that belongs to someone else is not believed."""
-    with suppress(OSError, RuntimeError, ValueError), _path(kind, key).open("rb") as stream:
-        if os.fstat(stream.fileno()).st_uid == os.getuid():
-            return json.load(stream)
-    return None
+    """What `keep` stored, or None if its file is missing, was changed, or was made for another key."""
+    stored = read(kind, key)
+    value = stored.partition(b",")[2][:-1]
+    return json.loads(value) if stored == _with_checksum(key, value) else None
+
+
+def _with_checksum(key: str, value: bytes) -> bytes:
+    return b'["%s",%s]' % (hashlib.sha256(key.encode() + value).hexdigest().encode(), value)

@@ -116,7 +116,7 @@ def check_format(top: Entry, newest: int) -> None:
 
 def parse_toml(text: str, file: str) -> dict[str, Any]:
     """A file's tables. A long file is parsed once and then read from the cache."""
-    key = hashlib.sha256(text.encode(errors="surrogatepass")).hexdigest()[:32] if len(text) > _LONG_FILE else None
+    key = hashlib.sha256(text.encode(errors="surrogatepass")).hexdigest() if len(text) > _LONG_FILE else None
     if key and isinstance(tables := cache.recall("tables", key), dict):
         return tables
     import tomllib

@@ -15,6 +15,7 @@ from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
 from pathlib import Path, PurePosixPath
 
+from captures.atomic import atomic_output
 from register_db.errors import DatabaseError
 from register_db.files.entries import decode_text
 
@@ -27,24 +28,13 @@ Texts = dict[str, str]
 """The text of a folder's database files, by their path inside it."""
 
 _PENDING = ".pending.json"
-_SCRATCH = ".mmio-scratch"
 
 
-def _write_whole(path: Path, data: bytes) -> None:
-    """Write a file so that it appears whole or not at all, keeping its permissions and any link to it."""
-    path = path.resolve()
+def _write(path: Path, data: bytes) -> None:
+    path = path.resolve()  # so that a link to the file stays a link
     path.parent.mkdir(parents=True, exist_ok=True)
-    scratch = path.with_name(f".{path.name}{_SCRATCH}")
-    try:
-        with scratch.open("wb") as stream:
-            stream.write(data)
-            stream.flush()
-            os.fsync(stream.fileno())
-        with suppress(FileNotFoundError):
-            scratch.chmod(path.stat().st_mode & 0o777)
-        scratch.replace(path)
-    finally:
-        scratch.unlink(missing_ok=True)
+    with atomic_output(path, overwrite=True) as scratch:
+        scratch.write_bytes(data)
 
 
 class Folder:
@@ -113,13 +103,13 @@ class Folder:
             if not parent.is_dir() or not os.access(parent, os.W_OK):
                 raise DatabaseError("is not a folder that can be written", str(parent))
         coded = {name: [_to_json(old), _to_json(new)] for name, (old, new) in changes.items()}
-        _write_whole(self.path / _PENDING, json.dumps(coded).encode())
+        _write(self.path / _PENDING, json.dumps(coded).encode())
         self._finish()
 
     def _finish(self) -> None:
         for name, data in self._pending().items():
             if data is not None:
-                _write_whole(self.path / name, data)
+                _write(self.path / name, data)
             else:
                 (self.path / name).unlink(missing_ok=True)
                 if "/" in name:

@@ -50,8 +50,8 @@ class Evidence:
         return cls(digest, Path(path).name, *(None if number is None else int(number) for number in (event, task)))
 
     def __str__(self) -> str:
-        spots = (f" {name} {n}" for name, n in (("event", self.event), ("task", self.task)) if n is not None)
-        return f"{self.file}{''.join(spots)} (sha256 {self.sha256[:16]})".strip()
+        positions = (f" {name} {n}" for name, n in (("event", self.event), ("task", self.task)) if n is not None)
+        return f"{self.file}{''.join(positions)} (sha256 {self.sha256[:16]})".strip()
 
 
 @dataclass(frozen=True)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import json
 import os
 import re
 import warnings
@@ -14,7 +15,7 @@ from register_db.files.store import Folder, Texts
 from register_db.history.revisions import History, state_hash
 from register_db.model.definitions import BASES
 
-__all__ = ["history_of", "name_state", "own_folder", "read_texts", "state_at"]
+__all__ = ["history_of", "keep_state", "name_state", "own_folder", "read_texts", "state_at"]
 
 _STATE = re.compile(r"(?:([0-9a-f]{12})\+)?([0-9a-f]{12})")
 
@@ -46,10 +47,15 @@ def history_of(db: str | os.PathLike[str] | None) -> History:
     return history
 
 
+def keep_state(texts: Texts) -> None:
+    """Put a copy in the cache. Its name is its hash, so it needs no other checksum."""
+    cache.write("states", state_hash(texts), json.dumps(texts).encode())
+
+
 def name_state(folder: Path | None, shipped: Texts, own: Texts) -> str:
     """The id of the newest revision with these files, or else their hashes, with a copy kept in the cache."""
     lower, upper = state_hash(shipped), state_hash(own)
-    cache.keep("states", lower, shipped)
+    keep_state(shipped)
     for path, wanted in ((own_folder(folder), (upper, lower)), (None if own else selection.SHIPPED, (lower, ""))):
         with suppress(DatabaseError, OSError):
             for revision in History(Folder(path)) if path else ():
@@ -57,7 +63,7 @@ def name_state(folder: Path | None, shipped: Texts, own: Texts) -> str:
                     return revision.id
     if not own:
         return lower
-    cache.keep("states", upper, own)
+    keep_state(own)
     return f"{upper}+{lower}"
 
 
@@ -99,5 +105,7 @@ def _find_state(path: Path | None, wanted: str) -> Texts | None:
         history = History(Folder(path))
         if revision := next((old for old in history if old.state == wanted), None):
             return history.texts(revision)
-    kept = cache.recall("states", wanted) if _STATE.fullmatch(wanted) else None
-    return kept if isinstance(kept, dict) and state_hash(kept) == wanted else None
+    with suppress(ValueError, AttributeError, RecursionError):
+        if _STATE.fullmatch(wanted) and state_hash(texts := json.loads(cache.read("states", wanted))) == wanted:
+            return texts
+    return None

@@ -294,6 +294,6 @@ def _replaces(upper: Place | Span | Instance, lower: Place | Span | Instance) ->
     if isinstance(upper, Instance) and isinstance(lower, Instance):
         return upper.name == lower.name
     if isinstance(upper, Place) and isinstance(lower, Place) and "rejected" in (upper.status, lower.status):
-        # A rejection speaks of one spot only, and leaves a place elsewhere standing.
+        # A rejection speaks of one position only, and leaves a place elsewhere standing.
         return (upper.addr, upper.mask) == (lower.addr, lower.mask)
     return True

@@ -6,13 +6,10 @@ import math
 import re
 from collections.abc import Collection, Iterable, Iterator
 from itertools import combinations
-from typing import TYPE_CHECKING
 
 from register_db.errors import DatabaseError
+from register_db.loading.builder import Builder
 from register_db.model.definitions import DESCRIPTOR_SPACES, HEADER, Field, Place
-
-if TYPE_CHECKING:
-    from register_db.loading.database import Database
 
 __all__ = ["OverlapError", "find_faults"]
 
@@ -27,25 +24,26 @@ class OverlapError(DatabaseError):
     sides: tuple[tuple[Field, Place], ...] = ()
 
 
-def find_faults(db: Database, newest: Collection[str] = ()) -> Iterator[DatabaseError]:
+def find_faults(built: Builder, newest: Collection[str] = ()) -> Iterator[DatabaseError]:
     """Every fault of a database whose entries are each well formed. An overlap is blamed on the `newest` names."""
-    for kind, entries in (("register", db.registers), ("field", db.fields)):
+    for kind in ("register", "field"):
+        entries = built.named(kind)
         for field in entries.values():
             for place in field.places:
-                if cause := _place_fault(db, field, place):
+                if cause := _place_fault(built, field, place):
                     yield DatabaseError(cause, place.file, f"{kind} {field.name}")
             live = [place for place in field.places if place.status != "rejected"]
             for first, second in combinations(live, 2):
                 if shared := first.chips & second.chips:
                     yield DatabaseError(
-                        f"two places on {db.chips.describe(shared)}", second.file, f"{kind} {field.name}"
+                        f"two places on {built.chips.describe(shared)}", second.file, f"{kind} {field.name}"
                     )
         yield from _alias_faults(kind, entries.values())
-        yield from _overlaps(db, kind, sorted(entries.values(), key=lambda field: field.name in newest))
-    yield from _device_faults(db)
+        yield from _overlaps(built, kind, sorted(entries.values(), key=lambda field: field.name in newest))
+    yield from _device_faults(built)
 
 
-def _place_fault(db: Database, field: Field, place: Place) -> str | None:
+def _place_fault(built: Builder, field: Field, place: Place) -> str | None:
     in_descriptor = field.space in DESCRIPTOR_SPACES
     limit = 32 if in_descriptor else 64
     if place.lsb + place.width > limit:
@@ -54,7 +52,7 @@ def _place_fault(db: Database, field: Field, place: Place) -> str | None:
         return f"address {place.addr:#x} and any stride must be multiples of 4"
     if place.status == "rejected":
         return None
-    return _reading_fault(field, place) or _range_fault(db, field, place)
+    return _reading_fault(field, place) or _range_fault(built, field, place)
 
 
 def _reading_fault(field: Field, place: Place) -> str | None:
@@ -84,19 +82,19 @@ def _reading_fault(field: Field, place: Place) -> str | None:
     return None
 
 
-def _range_fault(db: Database, field: Field, place: Place) -> str | None:
+def _range_fault(built: Builder, field: Field, place: Place) -> str | None:
     bounds = [
         (f"block {field.block}", span.addr, span.size)
-        for span in db.blocks[field.block].spans
+        for span in built.blocks[field.block].spans
         if span.chips & place.chips
     ]
-    if device := db.devices.get(field.space):
+    if device := built.devices.get(field.space):
         bounds.append((f"device {device.name}", 0, max([device.size, *(copy.size for copy in device.instances)])))
-    elif (structure := db.structures.get(field.space)) and structure.size is not None:
+    elif (structure := built.structures.get(field.space)) and structure.size is not None:
         bounds.append((f"structure {structure.name}", 0, structure.size))
     elif field.space == HEADER:
         # An extended header has one more word.
-        generations = (db.chips.generations[name] for name in place.chips if name in db.chips.generations)
+        generations = (built.chips.generations[name] for name in place.chips if name in built.chips.generations)
         bounds += [(f"the {g.name} header", 0, 4 * g.header_words + 4) for g in generations if g.header_words]
     for what, start, size in bounds:
         for addr in (place.addr, place.last_addr):
@@ -120,7 +118,7 @@ def _alias_faults(kind: str, fields: Iterable[Field]) -> Iterator[DatabaseError]
             owners.setdefault(alias, field)
 
 
-def _overlaps(db: Database, kind: str, fields: Iterable[Field]) -> Iterator[DatabaseError]:
+def _overlaps(built: Builder, kind: str, fields: Iterable[Field]) -> Iterator[DatabaseError]:
     # Bits are filed by aligned 8-byte word, so that a 64-bit field meets the 32-bit one in its upper half.
     taken: dict[tuple[str, int], list[tuple[int, Field, Place]]] = {}
     for field in fields:
@@ -139,7 +137,7 @@ def _overlaps(db: Database, kind: str, fields: Iterable[Field]) -> Iterator[Data
                     bits, word = bits >> 64, word + 1
             if clash:
                 addr, other, its_place = clash
-                chips = db.chips.describe(its_place.chips & place.chips)
+                chips = built.chips.describe(its_place.chips & place.chips)
                 cause = (
                     f"bits {place.bits} of {addr:#x} overlap {other.name} (bits {its_place.bits}, in {its_place.file})"
                 )
@@ -148,12 +146,12 @@ def _overlaps(db: Database, kind: str, fields: Iterable[Field]) -> Iterator[Data
                 yield fault
 
 
-def _device_faults(db: Database) -> Iterator[DatabaseError]:
+def _device_faults(built: Builder) -> Iterator[DatabaseError]:
     copies = [
-        (device, copy) for device in db.devices.values() for copy in device.instances if copy.status != "rejected"
+        (device, copy) for device in built.devices.values() for copy in device.instances if copy.status != "rejected"
     ]
     for device, copy in copies:
-        if (parent := db.devices.get(copy.within or "")) is None:
+        if (parent := built.devices.get(copy.within or "")) is None:
             continue
         if any(outer.within for outer in parent.instances):
             yield DatabaseError(f"{parent.name} is itself within a device", device.file, f"device {device.name}")
@@ -166,5 +164,5 @@ def _device_faults(db: Database) -> Iterator[DatabaseError]:
         (low, low_end), (high, high_end) = sorted((at := c.base or c.offset, at + c.size) for c in (first, second))
         nested = (low == high) != (high_end == low_end) if low == high or high_end == low_end else high_end < low_end
         if first.name == second.name or (high < low_end and not nested):
-            cause = f"instance {second.name} clashes with {first.name} on {db.chips.describe(shared)}"
+            cause = f"instance {second.name} clashes with {first.name} on {built.chips.describe(shared)}"
             yield DatabaseError(cause, device.file, f"device {device.name}")

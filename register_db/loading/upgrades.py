@@ -5,16 +5,14 @@ from __future__ import annotations
 import warnings
 from collections.abc import Callable
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from register_db.files import selection
 from register_db.files.store import Folder
 from register_db.files.toml_text import table_text
 from register_db.history.revisions import History
 from register_db.loading.checks import OverlapError
-
-if TYPE_CHECKING:
-    from register_db.loading.database import Database
+from register_db.loading.database import Database
 
 __all__ = ["yield_to_own_findings"]
 

@@ -9,7 +9,8 @@ from typing import NamedTuple
 
 from register_db.errors import DatabaseError
 from register_db.files.selection import select
-from register_db.loading.database import Database, load
+from register_db.loading.database import Database
+from register_db.loading.folders import load
 from register_db.lookup.describing import entries_of, kind_of, reading_text, spot_text
 from register_db.model.chips import Chip, ChipSet
 from register_db.model.definitions import UNBOUNDED, Device, Field, Place
@@ -104,12 +105,12 @@ def _place_differences(old: Database, new: Database, a: Field, b: Field) -> Iter
 def _on_one_chip(before: list[Place], after: list[Place]) -> Iterator[tuple[str, str, str]]:
     a, b = (next((p for p in side if p.status != "rejected"), None) for side in (before, after))
     was, now = ({spot_text(p): p for p in side if p.status == "rejected"} for side in (before, after))
-    for spot in sorted(now.keys() - was.keys()):
-        turned = a is not None and spot_text(a) == spot
-        yield "rejected", _text(a) if turned else "", f"{spot} rejected: {now[spot].note}"
+    for position in sorted(now.keys() - was.keys()):
+        turned = a is not None and spot_text(a) == position
+        yield "rejected", _text(a) if turned else "", f"{position} rejected: {now[position].note}"
         a = None if turned else a
-    for spot in sorted(was.keys() - now.keys()):
-        yield "removed", f"{spot} rejected: {was[spot].note}", ""
+    for position in sorted(was.keys() - now.keys()):
+        yield "removed", f"{position} rejected: {was[position].note}", ""
     if _text(a) != _text(b):
         yield _change(a, b), _text(a), _text(b)
     elif a and b:
