@@ -9,6 +9,7 @@ from functools import cached_property
 from itertools import takewhile
 from xml.etree.ElementTree import Element, ParseError, fromstring
 
+from captures.text import to_text
 from register_db.errors import DatabaseError
 
 __all__ = ["Node", "parse_number", "read_tree"]
@@ -123,14 +124,11 @@ def read_tree(path: str | os.PathLike[str]) -> Node:
 
 
 def _decode(raw: bytes) -> str:
-    """Vendors' files often declare one encoding and are in another, so the bytes decide."""
-    try:
-        text = raw.decode("utf-16" if raw[:2] in (b"\xff\xfe", b"\xfe\xff") else "utf-8-sig")
-    except UnicodeDecodeError:
-        declared = re.match(
-            rb"\s*<\?xml[^>]*encoding=[\"'](gb2312|gbk|gb18030|shift_jis|big5)[\"']", raw, re.IGNORECASE
-        )
-        text = raw.decode(declared[1].decode() if declared else "cp1252", errors="replace")
+    """Vendors' files often declare one encoding and are in another, which the XML parser would refuse."""
+    declared = re.match(rb"(?i)\s*<\?xml[^>]*encoding=[\"'](gb2312|gbk|gb18030|shift_jis|big5)[\"']", raw)
+    text = to_text(raw)
+    if declared and text.encode() != raw:
+        text = raw.decode(declared[1].decode(), "replace")
     if "<!ENTITY" in text:
         raise ValueError("it defines entities, which SVD files don't use")
     return text.lstrip()

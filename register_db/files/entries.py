@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-import codecs
 import hashlib
 import re
 from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any
 
+from captures.text import to_text
 from register_db.errors import DatabaseError, did_you_mean
 from register_db.files import cache
 
@@ -95,9 +95,8 @@ class Entry:
 
 def decode_text(raw: bytes, file: str) -> str:
     """Decode a file as editors save it: UTF-8 or UTF-16, with or without a BOM, with any line ends."""
-    encoding = "utf-16" if raw.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)) else "utf-8-sig"
     try:
-        text = raw.decode(encoding)
+        text = to_text(raw, "strict")
     except UnicodeDecodeError as error:
         line = raw.count(b"\n", 0, error.start) + 1
         raise DatabaseError(

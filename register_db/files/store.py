@@ -9,6 +9,7 @@ from __future__ import annotations
 import base64
 import codecs
 import fcntl
+import glob
 import json
 import os
 from collections.abc import Iterator, Mapping
@@ -33,6 +34,8 @@ _PENDING = ".pending.json"
 def _write(path: Path, data: bytes) -> None:
     path = path.resolve()  # so that a link to the file stays a link
     path.parent.mkdir(parents=True, exist_ok=True)
+    for scratch in path.parent.glob(f".{glob.escape(path.name[:100])}.*.tmp"):  # left by a writer that was killed
+        scratch.unlink()
     with atomic_output(path, overwrite=True) as scratch:
         scratch.write_bytes(data)
 

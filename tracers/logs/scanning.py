@@ -26,7 +26,7 @@ from captures.schema import SCHEMA
 from tracers.logs.digit_words import read_digits
 from tracers.logs.fields import UNREADABLE, Digits, Fields, Ignored, unreadable
 from tracers.logs.rows import NumberColumn, Rows, TextColumn
-from tracers.logs.source import Chunk, decode
+from tracers.logs.source import Chunk
 
 __all__ = ["Scanner"]
 
@@ -136,7 +136,7 @@ class Scanner:
         return templates, template_of
 
     def _template(self, line: bytes) -> _Template:
-        text = decode(line[:-1])
+        text = line[:-1].decode()
         try:
             return _compile(line, text, self._parse(text) or {})
         except ValueError as error:

@@ -22,8 +22,9 @@ import pyarrow as pa
 
 from captures.errors import InputError
 from captures.progress import Progress
+from captures.text import has_few_controls, to_text, wide_encoding
 
-__all__ = ["MAX_LINE_BYTES", "MAX_TEXT_BYTES", "Chunk", "LogFile", "clean", "decode", "is_log", "opened"]
+__all__ = ["MAX_LINE_BYTES", "MAX_TEXT_BYTES", "Chunk", "LogFile", "clean", "is_log", "opened"]
 
 MAX_LINE_BYTES = 1 << 20
 MAX_TEXT_BYTES = 32 << 30
@@ -37,13 +38,6 @@ _COMPRESSIONS = {
     "zstd": rb"\x28\xb5\x2f\xfd|\x50\x2a\x4d\x18",
     "bzip2": rb"BZh[1-9]1AY",
 }
-_BOMS = {
-    codecs.BOM_UTF32_LE: "utf-32",
-    codecs.BOM_UTF32_BE: "utf-32",
-    codecs.BOM_UTF16_LE: "utf-16",
-    codecs.BOM_UTF16_BE: "utf-16",
-}
-_CONTROLS = bytes(set(range(32)) - set(b"\a\b\t\n\f\r\x1b"))
 # A serial console can put any amount of noise around these.
 _SURELY_LOG = re.compile(rb"MMIO: [RW][. ]|memory_region_ops_|vfio_region_|rwmmio_|\n[RW] \d \d+\.\d{6} ")
 _ESCAPES = re.compile(rb"\x1b(?:\[[0-?]*+[ -/]*+[@-~]|\][^\a\x1b\n]*+(?:\a|\x1b\\)|[()][0-9A-Z]|[78=>c])?")
@@ -59,7 +53,7 @@ class Chunk(NamedTuple):
 
     def lines(self) -> list[str]:
         """The lines as text, without their newlines."""
-        return [decode(line) for line in self.data.removesuffix(b"\n").split(b"\n")]
+        return self.data.decode().removesuffix("\n").split("\n")
 
     def line_count(self) -> int:
         """The number of lines."""
@@ -76,16 +70,8 @@ def is_log(head: bytes) -> bool:
     return _compression(head) is not None or _is_text(head)
 
 
-def decode(line: bytes) -> str:
-    """A line as text. What isn't UTF-8 is taken as Windows-1252, a character a byte."""
-    try:
-        return line.decode()
-    except UnicodeDecodeError:
-        return line.decode("cp1252", "replace")
-
-
 def clean(data: bytes) -> bytes:
-    """Remove what terminals, editors and browsers add to lines."""
+    """Remove what terminals, editors and browsers add to lines, and leave valid UTF-8."""
     if b"\0" in data:
         data = data.replace(b"\0", b"")
     if b"\x1b" in data:
@@ -95,6 +81,7 @@ def clean(data: bytes) -> bytes:
         if b"\r" in data:
             data = _RETURNS.sub(b"\n", data)
     if not data.isascii():
+        data = to_text(b"\n" + data).encode()[1:]  # The newline keeps stray bytes from passing for a BOM.
         for character, plain in _INVISIBLE.items():
             data = data.replace(character.encode(), plain)
     return data
@@ -166,7 +153,7 @@ class LogFile:
             cause = f"holds binary data in {packed}; only logs are read compressed, so decompress it first"
             raise InputError(cause if packed else "binary data, not a log or a table", self.name)
         blocks = chain([first], blocks)
-        if encoding := _wide_encoding(head):
+        if encoding := wide_encoding(head):
             blocks = (text.encode() for text in codecs.iterdecode(blocks, encoding, "replace"))
         first = next(blocks, b"")
         returns_end_lines = b"\r" in first and b"\n" not in first
@@ -243,21 +230,7 @@ def _compression(head: bytes) -> str | None:
     return next((kind for kind, magic in _COMPRESSIONS.items() if re.match(magic, head)), None)
 
 
-def _wide_encoding(head: bytes) -> str | None:
-    for mark, encoding in _BOMS.items():
-        if head.startswith(mark):
-            return encoding
-    for encoding, letters, zeros in (("utf-16-le", head[::2], head[1::2]), ("utf-16-be", head[1::2], head[::2])):
-        if len(zeros) >= 8 and zeros.count(0) > 0.9 * len(zeros) and _has_few_controls(letters):
-            return encoding
-    return None
-
-
-def _has_few_controls(data: bytes) -> bool:
-    return len(data.translate(None, _CONTROLS)) >= 0.97 * len(data)
-
-
 def _is_text(head: bytes) -> bool:
-    if encoding := _wide_encoding(head):
-        head = head.decode(encoding, "replace").encode()
-    return _has_few_controls(head) or _SURELY_LOG.search(head) is not None
+    if wide_encoding(head):
+        head = to_text(head).encode()
+    return has_few_controls(head) or _SURELY_LOG.search(head) is not None

@@ -154,6 +154,19 @@ def test_the_cache_never_hides_an_edit_or_a_fault(tmp_path, monkeypatch):
             register_db.load_folders([tmp_path])
 
 
+def test_an_edited_cache_is_not_believed(tmp_path, monkeypatch):
+    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / ".cache"))
+    (tmp_path / "db.toml").write_text(BASE + "# Long enough to be cached, and not seen before.\n" * 40)
+    register_db.load_folders([tmp_path])
+    [path] = tmp_path.glob(".cache/*/tables/*.json")
+    kept = path.read_text()
+    assert '"mode"' in kept
+    path.write_text(kept.replace('"mode"', '"wrong"'))
+    (tmp_path / "db.toml").rename(tmp_path / "other.toml")
+    assert register_db.load_folders([tmp_path]).fields == over().fields
+    assert path.read_text() == kept
+
+
 def test_a_cache_that_cannot_be_written_does_no_harm(tmp_path, monkeypatch):
     (tmp_path / "file").touch()
     monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "file"))

@@ -65,6 +65,12 @@ def test_notes_are_kept(name):
     assert (log.accesses, log.events[-1]["note"]) == (ACCESSES, "café on")
 
 
+@pytest.mark.parametrize("name", SAMPLES)
+def test_a_stray_byte_leaves_the_rest_of_its_line_alone(name):
+    log = read_sample(name, SAMPLES[name].encode()[:-1] + " // café 5".encode() + b"\xb5s\n")
+    assert (log.accesses, log.events[-1]["note"]) == (ACCESSES, "café 5\xb5s")
+
+
 @pytest.mark.parametrize("name", SAMPLES.keys() - {"table"})
 def test_megabytes_of_boot_output_first(name):
     log = read_sample(
