@@ -1,18 +1,11 @@
 """The one place where a user's bytes become text."""
 
-from __future__ import annotations
-
 import codecs
+from collections.abc import Iterable, Iterator
 
-__all__ = ["has_few_controls", "to_text", "wide_encoding"]
+import webencodings
 
-_BOMS = {
-    codecs.BOM_UTF32_LE: "utf-32",
-    codecs.BOM_UTF32_BE: "utf-32",
-    codecs.BOM_UTF16_LE: "utf-16",
-    codecs.BOM_UTF16_BE: "utf-16",
-}
-_CONTROLS = bytes(set(range(32)) - set(b"\a\b\t\n\f\r\x1b"))
+__all__ = ["decode_blocks", "decode_text"]
 
 
 def _as_windows_1252(error: UnicodeError) -> tuple[str, int]:
@@ -24,22 +17,12 @@ def _as_windows_1252(error: UnicodeError) -> tuple[str, int]:
 codecs.register_error("mmio-cp1252", _as_windows_1252)
 
 
-def to_text(raw: bytes, errors: str = "mmio-cp1252") -> str:
-    """Text without its BOM. Unless `errors` is "strict", a byte that isn't UTF-8 is taken as Windows-1252."""
-    return raw.decode(wide_encoding(raw[: 1 << 16]) or "utf-8", errors).removeprefix("\ufeff")
+def decode_blocks(blocks: Iterable[bytes], errors: str = "mmio-cp1252") -> Iterator[str]:
+    """UTF-8, or the UTF-16 that a BOM announces. Unless `errors` is "strict", a stray byte is Windows-1252's."""
+    text: Iterator[str] = webencodings.iter_decode(blocks, "utf-8", errors)[0]
+    return text
 
 
-def wide_encoding(head: bytes) -> str | None:
-    """UTF-16 or UTF-32, if a file that begins with these bytes is in one. A serial line's NULs don't mislead it."""
-    for mark, encoding in _BOMS.items():
-        if head.startswith(mark):
-            return encoding
-    for encoding, letters, zeros in (("utf-16-le", head[::2], head[1::2]), ("utf-16-be", head[1::2], head[::2])):
-        if len(zeros) >= 8 and zeros.count(0) > 0.9 * len(zeros) and has_few_controls(letters):
-            return encoding
-    return None
-
-
-def has_few_controls(data: bytes) -> bool:
-    """Whether bytes look like text."""
-    return len(data.translate(None, _CONTROLS)) >= 0.97 * len(data)
+def decode_text(raw: bytes, errors: str = "mmio-cp1252") -> str:
+    """`decode_blocks` for a whole file."""
+    return "".join(decode_blocks([raw], errors))

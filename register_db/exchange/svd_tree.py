@@ -7,9 +7,12 @@ import re
 from collections.abc import Iterator
 from functools import cached_property
 from itertools import takewhile
-from xml.etree.ElementTree import Element, ParseError, fromstring
+from pathlib import Path
+from typing import Any
 
-from captures.text import to_text
+from lxml import etree
+
+from captures.text import decode_text
 from register_db.errors import DatabaseError
 
 __all__ = ["Node", "parse_number", "read_tree"]
@@ -41,7 +44,7 @@ def parse_number(text: str) -> int | None:
 class Node:
     """The device, or a peripheral, cluster, register, field or list of values."""
 
-    def __init__(self, element: Element, parent: Node | None, file: str) -> None:
+    def __init__(self, element: Any, parent: Node | None, file: str) -> None:
         self.element, self.tag, self.file = element, element.tag, file
         self.name = (element.findtext("name") or "").strip()
         self.path: tuple[str, ...] = (*parent.path, self.name) if parent else ()
@@ -77,7 +80,7 @@ class Node:
         exact = exact or [node for node in alike if len(tail) > 1 and node.path[1 - len(tail) :] == tail[1:]]
         return max(exact, key=lambda node: sum(takewhile(bool, map(str.__eq__, node.path, self.path))), default=None)
 
-    def elements(self, tag: str) -> list[Element]:
+    def elements(self, tag: str) -> list[Any]:
         """Its child elements of one kind, or else those that it inherits."""
         return next((found for node in self.lineage if (found := node.element.findall(tag))), [])
 
@@ -110,12 +113,16 @@ def read_tree(path: str | os.PathLike[str]) -> Node:
         raise DatabaseError("no such file", file)
     if os.path.getsize(file) > MAX_SVD_BYTES:
         raise DatabaseError(f"is larger than {MAX_SVD_BYTES >> 20} MiB", file)
-    with open(file, "rb") as stream:
-        raw = stream.read()
+    raw = Path(file).read_bytes()
     try:
-        root = fromstring(_decode(raw))
-    except (ParseError, ValueError) as error:
-        raise DatabaseError(f"not valid XML: {error}", file) from None
+        try:
+            root = _parse(raw)
+        except etree.XMLSyntaxError:  # vendors' files often declare one encoding and are in another
+            root = _parse(decode_text(raw).lstrip().encode(), "utf-8")
+    except etree.XMLSyntaxError as error:
+        raise DatabaseError(f"not valid XML: {error.msg}", file) from None
+    if (doctype := root.getroottree().docinfo.internalDTD) is not None and doctype.entities():
+        raise DatabaseError("not valid XML: it defines entities, which SVD files don't use", file)
     for element in root.iter():
         element.tag = element.tag.rpartition("}")[2]
     if root.tag != "device":
@@ -123,12 +130,6 @@ def read_tree(path: str | os.PathLike[str]) -> Node:
     return Node(root, None, file)
 
 
-def _decode(raw: bytes) -> str:
-    """Vendors' files often declare one encoding and are in another, which the XML parser would refuse."""
-    declared = re.match(rb"(?i)\s*<\?xml[^>]*encoding=[\"'](gb2312|gbk|gb18030|shift_jis|big5)[\"']", raw)
-    text = to_text(raw)
-    if declared and text.encode() != raw:
-        text = raw.decode(declared[1].decode(), "replace")
-    if "<!ENTITY" in text:
-        raise ValueError("it defines entities, which SVD files don't use")
-    return text.lstrip()
+def _parse(raw: bytes, encoding: str | None = None) -> Any:
+    parser = etree.XMLParser(encoding=encoding, resolve_entities=False, remove_comments=True, remove_pis=True)
+    return etree.fromstring(raw, parser)

@@ -8,11 +8,11 @@ from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any
 
-from captures.text import to_text
+from captures.text import decode_text
 from register_db.errors import DatabaseError, did_you_mean
 from register_db.files import cache
 
-__all__ = ["FORMAT_VERSION", "Entry", "check_format", "decode_text", "parse_entries", "parse_toml"]
+__all__ = ["FORMAT_VERSION", "Entry", "check_format", "parse_entries", "parse_toml", "toml_source"]
 
 FORMAT_VERSION = 1
 
@@ -93,10 +93,10 @@ class Entry:
         return [Entry(self.kind, self.name, table, self.file, self.labelled_by) for table in tables]
 
 
-def decode_text(raw: bytes, file: str) -> str:
-    """Decode a file as editors save it: UTF-8 or UTF-16, with or without a BOM, with any line ends."""
+def toml_source(raw: bytes, file: str) -> str:
+    """Decode a file as editors save it: UTF-8, or UTF-16 with a BOM, with any line ends."""
     try:
-        text = to_text(raw, "strict")
+        text = decode_text(raw, "strict")
     except UnicodeDecodeError as error:
         line = raw.count(b"\n", 0, error.start) + 1
         raise DatabaseError(

@@ -18,7 +18,7 @@ from pathlib import Path, PurePosixPath
 
 from captures.atomic import atomic_output
 from register_db.errors import DatabaseError
-from register_db.files.entries import decode_text
+from register_db.files.entries import toml_source
 
 __all__ = ["HISTORY", "Folder", "Texts"]
 
@@ -75,7 +75,7 @@ class Folder:
         for name in sorted(names):
             try:
                 if (raw := pending[name] if name in pending else self._on_disk(name)) is not None:
-                    texts[name] = decode_text(raw, str(self.path / name))
+                    texts[name] = toml_source(raw, str(self.path / name))
             except DatabaseError as fault:
                 if faults is None:
                     raise

@@ -20,7 +20,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from register_db.errors import DatabaseError
-from register_db.files.entries import Entry, check_format, decode_text, parse_toml
+from register_db.files.entries import Entry, check_format, parse_toml, toml_source
 from register_db.files.store import HISTORY, Folder, Texts
 from register_db.files.toml_text import table_text
 
@@ -111,7 +111,7 @@ class History:
         """The revision in one file. Keys that a later release has added are passed over."""
         file = str(self.folder.path / name)
         try:
-            top = Entry("", "", parse_toml(decode_text(self.folder.read(name) or b"", file), file), file)
+            top = Entry("", "", parse_toml(toml_source(self.folder.read(name) or b"", file), file), file)
             check_format(top, _FORMAT)
             time = datetime.fromisoformat(top.need("time", str)).astimezone(UTC)
         except DatabaseError:

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import bz2
-import codecs
 import gzip
 import io
 import lzma
@@ -22,7 +21,7 @@ import pyarrow as pa
 
 from captures.errors import InputError
 from captures.progress import Progress
-from captures.text import has_few_controls, to_text, wide_encoding
+from captures.text import decode_blocks, decode_text
 
 __all__ = ["MAX_LINE_BYTES", "MAX_TEXT_BYTES", "Chunk", "LogFile", "clean", "is_log", "opened"]
 
@@ -42,6 +41,7 @@ _COMPRESSIONS = {
 _SURELY_LOG = re.compile(rb"MMIO: [RW][. ]|memory_region_ops_|vfio_region_|rwmmio_|\n[RW] \d \d+\.\d{6} ")
 _ESCAPES = re.compile(rb"\x1b(?:\[[0-?]*+[ -/]*+[@-~]|\][^\a\x1b\n]*+(?:\a|\x1b\\)|[()][0-9A-Z]|[78=>c])?")
 _RETURNS = re.compile(rb"(?<!\r)\r++\n")
+_CONTROLS = bytes(set(range(32)) - set(b"\a\b\t\n\f\r\x1b"))
 _INVISIBLE = {"\ufeff": b"", "\u200b": b"", "\xa0": b" ", "\u202f": b" "}
 
 
@@ -71,7 +71,7 @@ def is_log(head: bytes) -> bool:
 
 
 def clean(data: bytes) -> bytes:
-    """Remove what terminals, editors and browsers add to lines, and leave valid UTF-8."""
+    """Remove what terminals, editors and browsers add to lines."""
     if b"\0" in data:
         data = data.replace(b"\0", b"")
     if b"\x1b" in data:
@@ -81,7 +81,6 @@ def clean(data: bytes) -> bytes:
         if b"\r" in data:
             data = _RETURNS.sub(b"\n", data)
     if not data.isascii():
-        data = to_text(b"\n" + data).encode()[1:]  # The newline keeps stray bytes from passing for a BOM.
         for character, plain in _INVISIBLE.items():
             data = data.replace(character.encode(), plain)
     return data
@@ -152,9 +151,7 @@ class LogFile:
             packed = _compression(self._raw.head)
             cause = f"holds binary data in {packed}; only logs are read compressed, so decompress it first"
             raise InputError(cause if packed else "binary data, not a log or a table", self.name)
-        blocks = chain([first], blocks)
-        if encoding := wide_encoding(head):
-            blocks = (text.encode() for text in codecs.iterdecode(blocks, encoding, "replace"))
+        blocks = map(str.encode, decode_blocks(chain([first], blocks)))
         first = next(blocks, b"")
         returns_end_lines = b"\r" in first and b"\n" not in first
         for block in chain([first], blocks):
@@ -231,6 +228,12 @@ def _compression(head: bytes) -> str | None:
 
 
 def _is_text(head: bytes) -> bool:
-    if wide_encoding(head):
-        head = to_text(head).encode()
-    return has_few_controls(head) or _SURELY_LOG.search(head) is not None
+    if _has_few_controls(head) or _SURELY_LOG.search(head):
+        return True
+    # Wide characters: up to three NULs a letter, which `clean` drops. A program has controls among its first words.
+    letters = decode_text(head).encode().replace(b"\0", b"")
+    return 5 * len(letters) > len(head) and _has_few_controls(letters[:64]) and _has_few_controls(letters)
+
+
+def _has_few_controls(data: bytes) -> bool:
+    return len(data.translate(None, _CONTROLS)) >= 0.97 * len(data)

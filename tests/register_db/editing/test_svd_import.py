@@ -118,3 +118,9 @@ def test_a_bad_file_is_refused_with_the_element(editor, tmp_path, old, new, said
     with pytest.raises(DatabaseError, match=f"bad.svd: .*{said}"):
         editor.import_svd(tmp_path / "bad.svd")
     assert list(contents(tmp_path)) == ["bad.svd"]
+
+
+@pytest.mark.parametrize(("encoding", "text"), [("gbk", "定时器"), ("shift_jis", "タイマ"), ("utf-16", "µs → ms")])
+def test_a_file_is_read_in_the_encoding_that_it_declares(editor, tmp_path, encoding, text):
+    (tmp_path / "tiny.svd").write_bytes(SVD.replace("utf-8", encoding).replace("A timer.", text).encode(encoding))
+    assert editor.import_svd(tmp_path / "tiny.svd").db.devices["timer0"].description == text
