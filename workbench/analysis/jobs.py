@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING
-
 import numpy as np
 import pyarrow as pa
 
@@ -13,9 +11,7 @@ from captures.events import KINDS, attrs_of
 from captures.schema import SCHEMA
 from captures.store import Capture
 from decoders.mmio.accesses import kind_codes
-
-if TYPE_CHECKING:
-    from workbench.core.run import RunData
+from workbench.core.run import RunData
 
 __all__ = ["jobs_table"]
 

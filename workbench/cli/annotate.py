@@ -52,7 +52,7 @@ def unknowns(
     """Rank the bits that are set and have no name, with their values and the fields that they move with."""
     from decoders.words import unknown_name
     from workbench.analysis.unknowns.ranking import rank_bits
-    from workbench.render.grid import aligned
+    from workbench.render.columns import aligned
 
     runs = load_folders(files, chip, db, partial)
     ranking = rank_bits(runs, space or ())

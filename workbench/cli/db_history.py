@@ -9,7 +9,7 @@ from typing import Annotated
 import typer
 
 from register_db.errors import DatabaseError, did_you_mean
-from workbench.cli.db_options import FormatOption, aligned, print_json, revision_lines
+from workbench.cli.db_options import FormatOption, print_json, revision_lines, status_table
 from workbench.cli.options import DbOption
 from workbench.cli.terminal import print_lines, warn
 from workbench.core.text import count_of, printable
@@ -63,7 +63,7 @@ def diff(
         print_json([row._asdict() for row in rows])
     elif rows:
         table = [(row.change, row.name, row.chips, " -> ".join(filter(None, (row.a, row.b)))) for row in rows]
-        print_lines(aligned(table))
+        print_lines(status_table(table))
     else:
         warn("no differences")
 

@@ -22,11 +22,11 @@ __all__ = [
     "BasisFilter",
     "ChipsOption",
     "FormatOption",
-    "aligned",
     "edit_command",
     "print_json",
     "report",
     "revision_lines",
+    "status_table",
 ]
 
 ChipsOption = Annotated[
@@ -53,16 +53,14 @@ _STYLES = {
 }
 
 
-def aligned(rows: Sequence[Sequence[str]], indent: str = "", right: range = range(0)) -> Iterator[str]:
+def status_table(rows: Sequence[Sequence[str]], indent: str = "", right: range = range(0)) -> Iterator[str]:
     """Rows of users' text in columns, with statuses in colour. Empty columns take no room."""
-    safe = [[printable(cell) for cell in row] for row in rows]
-    widths = [max(map(len, column)) for column in zip(*safe, strict=True)]
-    for row in safe:
-        cells = []
-        for at, (cell, width) in enumerate(zip(row, widths, strict=True)):
-            gap, shown = " " * (min(width, 48) - len(cell)), paint(cell, _STYLES.get(cell, ""))
-            cells += [gap + shown if at in right else shown + gap] if width else []
-        yield (indent + "  ".join(cells)).rstrip()
+    from workbench.render.columns import aligned
+
+    columns = {at: list(map(printable, cells)) for at, cells in enumerate(zip(*rows, strict=True)) if any(cells)}
+    cells, to_right = zip(*columns.values(), strict=True), [at in right for at in columns]
+    lines = aligned(cells, to_right, widest=48, paint=lambda cell: paint(cell, _STYLES.get(cell, "")))
+    return (indent + line for line in lines)
 
 
 def print_json(value: Any) -> None:

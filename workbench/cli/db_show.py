@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Annotated, Literal
 
 import typer
 
-from workbench.cli.db_options import BasisFilter, ChipsOption, FormatOption, aligned, print_json, revision_lines
+from workbench.cli.db_options import BasisFilter, ChipsOption, FormatOption, print_json, revision_lines, status_table
 from workbench.cli.options import ChipOption, DbOption, FilesArgument, PartialOption, load_folders
 from workbench.cli.terminal import paint, print_lines, warn
 from workbench.core.text import printable
@@ -77,8 +77,8 @@ def search(
         for place in field.places
     ]
     sections = {
-        "Fields": list(aligned([_row(known, field) for field in found.fields], "  ")),
-        "Rejected": list(aligned(rejected, "  ")),
+        "Fields": list(status_table([_row(known, field) for field in found.fields], "  ")),
+        "Rejected": list(status_table(rejected, "  ")),
         "Notes": [f"  {line}" for old in found.notes for line in revision_lines(old)],
         "Revisions": [f"  {line}" for old in found.revisions for line in revision_lines(old)],
     }
@@ -111,7 +111,7 @@ def coverage(
     for row in rows:
         counts = (f"{number:,}" for number in (row.files, row.count, row.bits.total()))
         table.append((row.generation, row.of, *counts, *(f"{share:.1%}" for share in row.shares().values())))
-    print_lines(aligned(table, right=range(2, 10)))
+    print_lines(status_table(table, right=range(2, 10)))
 
 
 def _row(db: Database, field: Field) -> tuple[str, ...]:
@@ -137,7 +137,7 @@ def _listing(db: Database, fields: Sequence[Field]) -> Iterator[str]:
             block.description and f": {block.description}"
         )
         members.sort(key=lambda field: [(place.addr, place.lsb) for place in field.places[:1]])
-        yield from aligned([_row(db, field) for field in members], "  ")
+        yield from status_table([_row(db, field) for field in members], "  ")
         yield ""
     modelled = sum(field.labelled_by == "model" for field in fields)
     yield f"{len(fields):,} in all, {modelled:,} of them model-labelled; revision {db.revision}"
@@ -165,11 +165,11 @@ def _field_lines(db: Database, field: Field) -> Iterator[str]:
         credit = ("+".join(place.basis), ", ".join(place.sources))
         rows.append((db.chips.describe(place.chips), spot_text(place), place.status, *credit, reading))
     yield ""
-    for line, note in zip(aligned(rows, "  "), ("", *(place.note for place in field.places)), strict=True):
+    for line, note in zip(status_table(rows, "  "), ("", *(place.note for place in field.places)), strict=True):
         yield from (line, f"      {printable(note)}") if note else (line,)
     if credited := [db.sources[name] for name in dict.fromkeys(n for place in field.places for n in place.sources)]:
         yield ""
-        yield from aligned(
+        yield from status_table(
             [(s.name, s.basis, ", ".join(filter(None, (s.title, s.url, s.licence)))) for s in credited], "  "
         )
     for old in () if db.basis else revisions_of(db):

@@ -2,30 +2,18 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator
 from typing import Any
 
 import pyarrow as pa
-from rich.cells import cell_len
 
 from workbench.core.event_columns import HEX_COLUMNS
 from workbench.core.text import printable
+from workbench.render.columns import aligned
 
-__all__ = ["aligned", "grid_lines"]
+__all__ = ["grid_lines"]
 
 _PAGE = 2_000
-
-
-def aligned(rows: Iterable[Sequence[str]], to_right: Sequence[bool], widths: list[int] | None = None) -> Iterator[str]:
-    """Rows of cells as lines. `widths` is widened in place, so that a later page lines up with an earlier."""
-    widths = [0] * len(to_right) if widths is None else widths
-    columns = []
-    for at, cells in enumerate(zip(*rows, strict=True)):
-        lengths = [len(cell) if cell.isascii() else cell_len(cell) for cell in cells]
-        width = widths[at] = max(widths[at], *lengths)
-        pad = str.rjust if to_right[at] else str.ljust
-        columns.append([pad(cell, width + len(cell) - length) for cell, length in zip(cells, lengths, strict=True)])
-    return ("  ".join(row).rstrip() for row in zip(*columns, strict=True))
 
 
 def _cell(value: Any, in_hex: bool) -> str:

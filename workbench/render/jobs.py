@@ -10,8 +10,8 @@ import pyarrow as pa
 
 from workbench.core.run import RunData
 from workbench.core.text import count_of, printable
+from workbench.render.columns import aligned
 from workbench.render.figures import duration_text
-from workbench.render.grid import aligned
 
 __all__ = ["jobs_lines", "latency_range"]
 

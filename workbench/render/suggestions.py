@@ -11,7 +11,7 @@ from decoders.words import unknown_name
 from workbench.analysis.inference.suggestions import Inference, Suggestion
 from workbench.analysis.inference.verdicts import AGREES
 from workbench.core.text import count_of, printable
-from workbench.render.grid import aligned
+from workbench.render.columns import aligned
 
 __all__ = ["inference_lines"]
 

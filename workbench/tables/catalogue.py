@@ -8,7 +8,6 @@ from collections import deque
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from functools import cache, cached_property, lru_cache
-from typing import TYPE_CHECKING
 
 import numpy as np
 import pyarrow as pa
@@ -24,12 +23,10 @@ from workbench.analysis.ane.dataflow import dataflow_table
 from workbench.analysis.jobs import jobs_table
 from workbench.analysis.unknowns.unnamed_bits import unknown_runs
 from workbench.core.event_columns import EVENT_COLUMNS, EVENT_TYPES, EventColumns, raw_columns
+from workbench.core.run import RunData
 from workbench.where import EventFilter, TableFilter, TaskFilter
 from workbench.where.filters import task_scope
 from workbench.where.scopes import EventScope, Scope, TableScope
-
-if TYPE_CHECKING:
-    from workbench.core.run import RunData
 
 __all__ = ["TABLES", "Piece", "TableSource", "source_of"]
 

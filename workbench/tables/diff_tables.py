@@ -3,18 +3,16 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from captures.arrays import Numbers
 from workbench.analysis.diffing.change import Change
-
-if TYPE_CHECKING:
-    from workbench.analysis.diffing.comparison import Comparison
-    from workbench.analysis.diffing.events import EventDiff
-    from workbench.analysis.diffing.matrix import Matrix
+from workbench.analysis.diffing.comparison import Comparison
+from workbench.analysis.diffing.events import EventDiff
+from workbench.analysis.diffing.matrix import Matrix
 
 __all__ = ["COLUMNS", "aside_frame", "changes_frame", "matrix_frame", "rows_frame"]
 

@@ -4,15 +4,12 @@ from __future__ import annotations
 
 import re
 from collections.abc import Collection, Sequence
-from typing import TYPE_CHECKING
 
 import numpy as np
 import pyarrow as pa
 
 from captures.arrays import coded_text, to_arrow
-
-if TYPE_CHECKING:
-    from workbench.core.run import RunData
+from workbench.core.run import RunData
 
 __all__ = ["PROVENANCE", "run_columns", "runs_table"]
 

@@ -12,16 +12,15 @@ import pyarrow as pa
 
 from captures.arrays import to_arrow
 from captures.errors import InputError
+from captures.progress import Progress
 from captures.schema import TEXT
 from register_db import Field
+from workbench.core.run import RunData
 from workbench.tables.catalogue import source_of
 from workbench.tables.labels import PROVENANCE, run_columns
 
 if TYPE_CHECKING:
     import pandas as pd
-
-    from captures.progress import Progress
-    from workbench.core.run import RunData
 
 __all__ = ["Columns", "Selection"]
 

@@ -4,18 +4,16 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterable, Sequence
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
 import pyarrow as pa
 
+from workbench.core.run import RunData
 from workbench.where.checking import TRUTHS
 from workbench.where.filters import task_scope
 from workbench.where.scopes import EventScope, Scope, TableScope
 from workbench.where.syntax import COMPARISONS
 from workbench.where.tokens import MAX_LENGTH, Token, spelling, tokenize
-
-if TYPE_CHECKING:
-    from workbench.core.run import RunData
 
 __all__ = ["Completion", "complete"]
 

@@ -6,7 +6,6 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import cache
 from itertools import pairwise
-from typing import TYPE_CHECKING
 
 import numpy as np
 import pyarrow as pa
@@ -17,14 +16,12 @@ from decoders.columns import decode_column
 from register_db.model.definitions import DESCRIPTOR_SPACES
 from workbench.core.event_columns import STORED, EventColumns, raw_columns
 from workbench.core.field_names import elements_named
+from workbench.core.run import RunData
 from workbench.where.checking import check_test
 from workbench.where.evaluation import OPERATORS, ColumnValues, Fetch, evaluate
 from workbench.where.scopes import EventScope, Operand, Scope, TableScope, column_operands
 from workbench.where.syntax import Joined, Node, Not, Test, parse, tests_of
 from workbench.where.tokens import MAX_LENGTH, FilterError, Token, tokenize
-
-if TYPE_CHECKING:
-    from workbench.core.run import RunData
 
 __all__ = ["EventFilter", "Filter", "TableFilter", "TaskFilter", "filter_for", "table_of", "task_scope"]
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from functools import cached_property
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
 import pyarrow as pa
 
@@ -14,9 +14,7 @@ from register_db.errors import did_you_mean
 from register_db.model.definitions import DESCRIPTOR_SPACES, STATUSES
 from workbench.core.event_columns import EVENT_TYPES
 from workbench.core.field_names import device_spaces, elements_named
-
-if TYPE_CHECKING:
-    from workbench.core.run import RunData
+from workbench.core.run import RunData
 
 __all__ = ["EventScope", "Operand", "Scope", "TableScope", "column_operands"]
 

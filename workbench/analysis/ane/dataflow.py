@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 from functools import reduce
 from operator import add, mul
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -14,9 +14,7 @@ from captures.arrays import coded_text, factorize, to_arrow, to_numpy
 from decoders.ane.summary import operation
 from workbench.analysis.ane.figures import FieldReader, Figure, names_of_bits
 from workbench.core.field_names import with_earlier_names
-
-if TYPE_CHECKING:
-    from workbench.core.run import RunData
+from workbench.core.run import RunData
 
 __all__ = ["SUMMED", "dataflow_table", "dataflow_totals"]
 

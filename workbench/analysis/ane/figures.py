@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING
 
 import numpy as np
 import pyarrow as pa
@@ -14,9 +13,7 @@ from decoders.columns import natural_values
 from register_db import Placed
 from register_db.model.definitions import TASK
 from workbench.core.field_names import elements_named
-
-if TYPE_CHECKING:
-    from workbench.core.run import RunData
+from workbench.core.run import RunData
 
 __all__ = ["FieldReader", "Figure", "names_of_bits"]
 

@@ -4,15 +4,12 @@ from __future__ import annotations
 
 import json
 import re
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from captures.errors import InputError
-from register_db import Editor, Evidence
+from register_db import Edit, Editor, Evidence
 from workbench.analysis.inference.suggestions import Suggestion
 from workbench.core.loading import DbArgument
-
-if TYPE_CHECKING:
-    from register_db import Edit
 
 __all__ = ["promote_suggestion"]
 

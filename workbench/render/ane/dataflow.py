@@ -12,8 +12,8 @@ from captures.arrays import to_arrow, to_numpy
 from workbench.analysis.ane.dataflow import SUMMED, dataflow_totals
 from workbench.core.run import RunData
 from workbench.core.text import count_of, printable
+from workbench.render.columns import aligned
 from workbench.render.figures import count_text, ratio_text
-from workbench.render.grid import aligned
 
 __all__ = ["HEADINGS", "TO_RIGHT", "dataflow_cells", "dataflow_lines", "figure_text", "reuse_text"]
 

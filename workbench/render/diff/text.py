@@ -7,8 +7,8 @@ import textwrap
 from collections.abc import Callable, Iterable, Iterator
 
 from workbench.core.text import printable
+from workbench.render.columns import aligned
 from workbench.render.diff.report import Section
-from workbench.render.grid import aligned
 
 __all__ = ["markdown_lines", "text_lines"]
 
