@@ -1,8 +1,10 @@
 PYTHON ?= python3
 BIN := .venv/bin
+# Bytecode is kept, or each process that a test starts would compile the project again.
+PYTEST := PYTHONDONTWRITEBYTECODE= $(BIN)/pytest --numprocesses auto --maxprocesses 8 --dist worksteal --strict-markers
 BENCHMARKS := $(filter-out __init__ harness,$(basename $(notdir $(wildcard benchmarks/*.py))))
 
-.PHONY: demo install test lint bench
+.PHONY: demo install test test-slow test-all lint bench
 
 demo: install
 	$(BIN)/mmio demo
@@ -10,7 +12,13 @@ demo: install
 install: .venv/installed
 
 test: .venv/installed-dev
-	$(BIN)/pytest
+	$(PYTEST) -m 'not slow'
+
+test-slow: .venv/installed-dev
+	$(PYTEST) -m slow
+
+test-all: .venv/installed-dev
+	$(PYTEST)
 
 lint: .venv/installed-dev
 	$(BIN)/ruff check .

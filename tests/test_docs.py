@@ -1,50 +1,38 @@
 """The manual's `sh` and `python` blocks run, page by page, in a folder that holds the demo."""
 
-import json
-import os
 import re
 import shutil
-import subprocess
-import sys
 from pathlib import Path
 
 import pytest
+from support.manual import run_installed, run_page, run_served
 
 ROOT = Path(__file__).resolve().parents[1]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 BLOCK = re.compile(r"^```(sh|python)\n(.*?)^```$", re.MULTILINE | re.DOTALL)
-# `mmio diff` exits with 1 when the runs differ, which is no failure here.
-PRELUDE = 'set -eo pipefail\nmmio() { command mmio "$@" || { status=$?; [ "$status" = 1 ] && [ "$1" = diff ]; }; }\n'
-RUNNER = """
-import json, subprocess, sys
-names = {"__name__": "__main__"}
-for language, code in json.loads(sys.argv[1]):
-    if language == "sh":
-        subprocess.run(["bash", "-c", sys.argv[2] + code], check=True)
-    else:
-        exec(code, names)
-"""
-
-
-def run(command, folder):
-    environment = {**os.environ, "PATH": f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"}
-    done = subprocess.run(
-        command, cwd=folder, env=environment, stdin=subprocess.DEVNULL, capture_output=True, text=True
-    )
-    assert done.returncode == 0 and "Traceback" not in done.stderr, done.stderr
 
 
 @pytest.fixture(scope="module")
 def demo(tmp_path_factory):
     folder = tmp_path_factory.mktemp("manual")
-    run(["mmio", "demo", "-o", "demo"], folder)
+    run_page([("sh", "mmio demo -o demo")], folder, run_installed)
     return folder / "demo"
 
 
+@pytest.mark.parametrize("shell", [run_served, pytest.param(run_installed, marks=pytest.mark.slow)])
 @pytest.mark.parametrize("page", [page for page in PAGES if BLOCK.search(page.read_text())], ids=lambda page: page.name)
-def test_the_commands_and_code_run(page, demo, tmp_path):
+def test_the_commands_and_code_run(page, shell, demo, tmp_path):
     shutil.copytree(demo, tmp_path / "demo")
-    run([sys.executable, "-c", RUNNER, json.dumps(BLOCK.findall(page.read_text())), PRELUDE], tmp_path)
+    run_page(BLOCK.findall(page.read_text()), tmp_path, shell)
+
+
+@pytest.mark.parametrize(
+    ("block", "cause"),
+    [(("sh", "mmio info absent.hwx | cat\ntrue"), "mmio: .*absent.hwx"), (("python", "1 / 0"), "ZeroDivisionError")],
+)
+def test_a_block_that_fails_is_noticed(block, cause, tmp_path):
+    with pytest.raises(AssertionError, match=cause):
+        run_page([block], tmp_path, run_served)
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)

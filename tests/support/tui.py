@@ -84,7 +84,9 @@ class User:
             await self.pilot.pause(0.001)
             nodes = [self.app, *self.app.screen.walk_children(with_self=True)]
             is_busy = any(node.message_queue_size for node in nodes) or not all(node.is_mounted for node in nodes[1:])
-            calm = 0 if is_busy or self.app.jobs else calm + 1
+            # Textual puts these off with timers, so they are in no queue.
+            is_put_off = self.app._resize_event is not None or self.app.screen._callbacks
+            calm = 0 if is_busy or is_put_off or self.app.jobs else calm + 1
 
     async def press(self, *keys):
         for key in keys:
