@@ -13,7 +13,7 @@ import register_db
 from benchmarks.harness import report, run_python, scale_argument
 from captures.journal import journal_path
 from tracers.hook_script import Settings, hook_script
-from tracers.simulated.machine import Machine
+from tracers.simulated.ane.machine import Machine
 from tracers.simulated.steps import Access
 
 _RUNNER = Path(__file__).resolve().parents[1] / "tests" / "support" / "hook_runner.py"

@@ -1,7 +1,5 @@
 """NumPy to Arrow and back, without the pandas import that pyarrow's own conversions bring."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from typing import Any
 

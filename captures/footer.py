@@ -1,7 +1,5 @@
 """A checksum for the Parquet footer. Pages have their own, but a damaged footer can misread them, or abort pyarrow."""
 
-from __future__ import annotations
-
 import re
 import zlib
 from pathlib import Path

@@ -1,7 +1,5 @@
 """Turning a journal's records into Arrow batches, and closing up the numbering where events were lost."""
 
-from __future__ import annotations
-
 import json
 from bisect import bisect_right
 from collections.abc import Mapping

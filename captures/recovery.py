@@ -1,7 +1,5 @@
 """From a journal to a capture: sealing at the end of a recording, and recovery after a crash."""
 
-from __future__ import annotations
-
 import os
 from collections.abc import Iterator
 from contextlib import suppress

@@ -1,7 +1,5 @@
 """The one Arrow schema of every capture."""
 
-from __future__ import annotations
-
 import json
 from collections.abc import Mapping, Sequence
 from typing import Any

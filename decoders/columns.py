@@ -1,7 +1,5 @@
 """A field's values in a whole column of words, through NumPy."""
 
-from __future__ import annotations
-
 import numpy as np
 import pyarrow as pa
 

@@ -1,7 +1,5 @@
 """One word as its fields and its leftover bits. Every listing, diff, table and view starts from here."""
 
-from __future__ import annotations
-
 from bisect import bisect_left
 from collections.abc import Iterator, Sequence
 from functools import lru_cache

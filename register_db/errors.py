@@ -1,7 +1,5 @@
 """The error for a database that can't be used, or a name that it lacks."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable
 from difflib import get_close_matches
 

@@ -1,7 +1,5 @@
 """The script for m1n1's `run_guest.py -m`. It carries the hook's code and data, so m1n1 needs nothing of ours."""
 
-from __future__ import annotations
-
 import json
 import os
 import re
@@ -11,8 +9,8 @@ from importlib.resources import files
 
 from captures.errors import InputError
 from register_db import Database
+from tracers.ane.hook_profile import check_register_names, resolve_ignored, resolve_profile
 from tracers.hook.settings import Settings
-from tracers.hook_profile import check_register_names, resolve_ignored, resolve_profile
 
 __all__ = ["Settings", "hook_script", "parse_range"]
 

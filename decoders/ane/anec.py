@@ -3,8 +3,6 @@
 Rests on `struct anec` in eiln/ane's libane, and on files written by the eiln/anecc converter.
 """
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from typing import Any, BinaryIO
 

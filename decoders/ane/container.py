@@ -1,7 +1,5 @@
 """What a program's container says, and reading pieces of one with the bounds checked."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass, field
 from typing import Any, BinaryIO, NamedTuple
 

@@ -3,8 +3,6 @@
 Rests on Apple's mach-o/loader.h and nlist.h, and on docs/neural-engine.md.
 """
 
-from __future__ import annotations
-
 import re
 from collections.abc import Iterator, Sequence
 from typing import Any, BinaryIO

@@ -1,7 +1,5 @@
 """Reading a program file: finding its container, its generation and its tasks."""
 
-from __future__ import annotations
-
 import mmap
 import os
 from collections.abc import Iterator

@@ -1,7 +1,5 @@
 """A task in one line."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping
 
 from register_db import Value

@@ -1,7 +1,5 @@
 """Descriptors from named fields, for samples, sweeps and tests."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping, Sequence
 from itertools import groupby
 

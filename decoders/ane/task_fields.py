@@ -1,7 +1,5 @@
 """Words to fields: one task through Construct, or whole columns through NumPy."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 from typing import NamedTuple
 

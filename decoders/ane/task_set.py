@@ -1,7 +1,5 @@
 """Many task descriptors at once: the NumPy path, driven by the definitions in `framing`."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator, Sequence
 from functools import cached_property
 from typing import Any, NamedTuple

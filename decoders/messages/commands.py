@@ -1,7 +1,5 @@
 """The firmware's messages, by the layouts in the register database."""
 
-from __future__ import annotations
-
 from decoders.words import decode_word
 from register_db import Chip, Database, Placed, Value
 

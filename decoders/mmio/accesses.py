@@ -1,7 +1,5 @@
 """Naming a batch of events: each distinct place is resolved once, and the rest is NumPy."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 from functools import lru_cache
 from typing import NamedTuple

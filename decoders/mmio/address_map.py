@@ -1,7 +1,5 @@
 """Which device and register an access goes to."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass

@@ -1,7 +1,5 @@
 """Which SoC a trace comes from, as far as its addresses and device names settle it."""
 
-from __future__ import annotations
-
 import numpy as np
 
 from captures.store import Capture

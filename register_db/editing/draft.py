@@ -1,7 +1,5 @@
 """A folder's files in memory, changed an entry at a time without disturbing the text around it."""
 
-from __future__ import annotations
-
 import os
 import re
 from collections.abc import Collection, Iterator, Mapping

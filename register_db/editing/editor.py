@@ -1,7 +1,5 @@
 """Changing a database folder. Each change is checked first, then written whole, as a revision."""
 
-from __future__ import annotations
-
 import getpass
 import operator
 import os

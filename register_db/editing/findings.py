@@ -1,7 +1,5 @@
 """What promoting, confirming, rejecting and renaming do to a draft."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any, NamedTuple
 

@@ -1,7 +1,5 @@
 """Writing a draft to its folder as a revision, after one for whatever has changed there by hand."""
 
-from __future__ import annotations
-
 import secrets
 from collections.abc import Iterable, Mapping
 from contextlib import suppress

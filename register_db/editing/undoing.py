@@ -1,7 +1,5 @@
 """Taking a revision back."""
 
-from __future__ import annotations
-
 from difflib import SequenceMatcher
 
 from register_db.editing.draft import Draft

@@ -1,7 +1,5 @@
 """From what a user types or `unknowns` shows to a word on some chips, starting a device or block if need be."""
 
-from __future__ import annotations
-
 import hashlib
 import re
 from typing import NamedTuple

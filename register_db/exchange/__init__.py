@@ -1,7 +1,5 @@
 """The database in other tools' formats."""
 
-from __future__ import annotations
-
 import os
 from collections.abc import Sequence
 

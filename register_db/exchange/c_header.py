@@ -1,7 +1,5 @@
 """The database as a C header of macros."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Iterator
 

@@ -1,7 +1,5 @@
 """The database as register maps for m1n1's proxy client and tracers (proxyclient/m1n1/utils.py)."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 
 from register_db.exchange.register_map import MapRegister, Names, Scope, remarks

@@ -1,7 +1,5 @@
 """The database as a reference page."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Iterator
 

@@ -1,7 +1,5 @@
 """What the exporters share: a space as whole words that hold fields, unique names, and the credits."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field, replace

@@ -1,7 +1,5 @@
 """A CMSIS-SVD file as flat peripherals: clusters, lists and inheritance are written out, and arrays are kept."""
 
-from __future__ import annotations
-
 import math
 import operator
 import os

@@ -1,7 +1,5 @@
 """The database as CMSIS-SVD 1.3. The schema fixes the order of every element's children."""
 
-from __future__ import annotations
-
 import re
 from itertools import product
 from xml.etree.ElementTree import Element, SubElement, indent, tostring

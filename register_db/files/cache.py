@@ -1,7 +1,5 @@
 """The user's own cache folder: plain JSON, which can run no code. Anything in it may be lost at any time."""
 
-from __future__ import annotations
-
 import hashlib
 import json
 import os

@@ -1,7 +1,5 @@
 """What a `db` value means: which folder, at which revision, and which kinds of fact."""
 
-from __future__ import annotations
-
 import os
 from collections.abc import Iterable
 from pathlib import Path

@@ -4,8 +4,6 @@ A writer locks the folder, and commits by renaming into place one pending file t
 writes each file and removes the pending one. Readers lay a pending file over what they find. The next writer ends it.
 """
 
-from __future__ import annotations
-
 import base64
 import codecs
 import fcntl

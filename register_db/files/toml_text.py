@@ -1,7 +1,5 @@
 """Values and tables as TOML text, in the style of the shipped data."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Mapping
 from typing import Any

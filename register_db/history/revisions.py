@@ -14,10 +14,10 @@ import re
 import zlib
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
-from dataclasses import asdict, dataclass, fields
+from dataclasses import asdict, dataclass
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, get_type_hints
 
 from register_db.errors import DatabaseError
 from register_db.files.entries import Entry, check_format, parse_toml, toml_source
@@ -125,7 +125,7 @@ class History:
             Evidence(e.need("sha256", str), e.get("file", str, default=""), e.get("event", int), e.get("task", int))
             for e in cited
         )
-        words = {key.name: top.get(key.name, str, default="") for key in fields(Revision) if key.type == "str"}
+        words = {key: top.get(key, str, default="") for key, kind in get_type_hints(Revision).items() if kind is str}
         return Revision(**words, time=time, names=top.items("names", str), evidence=evidence)
 
     def find(self, word: str) -> Revision | None:

@@ -1,7 +1,5 @@
 """Naming the state of a database, and getting the state back from its name."""
 
-from __future__ import annotations
-
 import json
 import os
 import re

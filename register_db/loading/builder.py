@@ -1,7 +1,5 @@
 """Entries to the model, with each layer amending those below it."""
 
-from __future__ import annotations
-
 import math
 import re
 from collections.abc import Callable, Iterable, Sequence

@@ -1,7 +1,5 @@
 """The checks that span entries: ranges, duplicate names and overlaps."""
 
-from __future__ import annotations
-
 import math
 import re
 from collections.abc import Collection, Iterable, Iterator

@@ -1,7 +1,5 @@
 """Loading the shipped database with a user's folder laid over it."""
 
-from __future__ import annotations
-
 import copy
 import os
 from collections.abc import Sequence

@@ -1,7 +1,5 @@
 """Which entries of different layers speak of the same thing."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
 

@@ -1,7 +1,5 @@
 """Keeping a user's folder usable when a later release names bits that the user had named first."""
 
-from __future__ import annotations
-
 import warnings
 from collections.abc import Callable
 from pathlib import Path

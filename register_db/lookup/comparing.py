@@ -1,7 +1,5 @@
 """What differs between two revisions of the database, or between two chips in one."""
 
-from __future__ import annotations
-
 import os
 from collections.abc import Iterator
 from dataclasses import replace

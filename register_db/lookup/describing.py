@@ -1,7 +1,5 @@
 """Places and fields in words, and as plain data."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 from dataclasses import replace
 from typing import Any

@@ -1,7 +1,5 @@
 """Finding fields, rejected ideas, notes and revisions by the words in them."""
 
-from __future__ import annotations
-
 from dataclasses import replace
 from typing import NamedTuple
 

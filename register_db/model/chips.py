@@ -1,7 +1,5 @@
 """Generations, SoCs and the names that people call them by."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass

@@ -1,7 +1,5 @@
 """What the database holds: sources, devices, blocks, and fields with a place on each chip."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from itertools import product

@@ -1,7 +1,5 @@
 """One chip's view of a space: which field each bit belongs to, and how the bits read."""
 
-from __future__ import annotations
-
 import struct
 from collections.abc import Iterable
 from dataclasses import dataclass

@@ -7,10 +7,10 @@ from captures.recovery import open_capture
 from tracers.hook_script import Settings, hook_script
 from tracers.simulated.ane.direct_driver import DirectDriver
 from tracers.simulated.ane.firmware_driver import FirmwareDriver
+from tracers.simulated.ane.machine import Machine
 from tracers.simulated.ane.network import network_stream
+from tracers.simulated.ane.target import load_hook
 from tracers.simulated.hypervisor import SimulatedHypervisor
-from tracers.simulated.machine import Machine
-from tracers.simulated.target import load_hook
 
 
 def rows_of(path):

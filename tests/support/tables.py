@@ -8,7 +8,7 @@ from captures.schema import batch_from_rows
 from captures.store import write_capture
 from decoders.ane.hwx import build_hwx
 from decoders.ane.task_builder import make_stream, make_task
-from workbench.core.loading import open_run
+from workbench import load
 
 BIG = 0xFFFF_FFFF_FFFF_FFFF
 QUEUE_STATUS = 0x1C25000
@@ -49,4 +49,4 @@ def program_file(path, chip, tasks):
 
 
 def program_run(folder, chip, tasks):
-    return open_run(program_file(folder / f"{chip}.hwx", chip, tasks))
+    return load(program_file(folder / f"{chip}.hwx", chip, tasks))

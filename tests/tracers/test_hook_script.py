@@ -7,8 +7,8 @@ from support.hook_bench import Bench, accesses, named, rows_of
 
 from captures.errors import InputError
 from tracers.hook_script import parse_range
+from tracers.simulated.ane.target import load_hook
 from tracers.simulated.steps import Access
-from tracers.simulated.target import load_hook
 from workbench.cli.main import main
 
 

@@ -135,12 +135,16 @@ def test_a_closed_standard_error_does_not_end_a_recording(tmp_path, monkeypatch)
 def test_signals_are_left_to_the_hosts_own_threads(tmp_path):
     code = """
 import os, signal, sys, time
+from captures.journal import journal_path
 from tracers.recorder import Recorder
 recorder = Recorder(sys.argv[1])
-time.sleep(0.1)
+size = os.path.getsize(journal_path(sys.argv[1]))
+recorder.access(True, 0, 1)
+while os.path.getsize(journal_path(sys.argv[1])) == size:  # until the thread that flushes is at work
+    time.sleep(0.01)
 signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGINT])
 os.kill(os.getpid(), signal.SIGINT)
 time.sleep(0.1)
 assert signal.SIGINT in signal.sigpending()
 """
-    subprocess.run([sys.executable, "-c", code, tmp_path / "run.parquet"], check=True)
+    subprocess.run([sys.executable, "-c", code, tmp_path / "run.parquet"], check=True, timeout=60)

@@ -1,7 +1,5 @@
 """The account of an import: what became of every line."""
 
-from __future__ import annotations
-
 from collections import Counter
 from dataclasses import dataclass, field
 from typing import Any

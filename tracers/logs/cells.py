@@ -1,7 +1,5 @@
 """The cells of a table of events. Each function raises ValueError for a cell that it can't read."""
 
-from __future__ import annotations
-
 import re
 from datetime import UTC, datetime, timedelta
 from decimal import Decimal

@@ -1,7 +1,5 @@
 """Timestamps written as seconds and a fraction."""
 
-from __future__ import annotations
-
 import re
 
 from tracers.logs.fields import Digits, Fields, Ignored, digits

@@ -1,7 +1,5 @@
 """Recognising a table's columns by their names."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from typing import NamedTuple
 

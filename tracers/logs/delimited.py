@@ -1,7 +1,5 @@
 """Tables as spreadsheets and people save them: any common separator, a title above the header, empty rows."""
 
-from __future__ import annotations
-
 import csv
 import os
 import re

@@ -1,7 +1,5 @@
 """Reading a number of up to 16 digits from every line at once, eight digits to a machine word."""
 
-from __future__ import annotations
-
 import numpy as np
 
 from captures.arrays import Numbers

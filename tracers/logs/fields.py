@@ -1,7 +1,5 @@
 """What a reader says about one line."""
 
-from __future__ import annotations
-
 import re
 from typing import NamedTuple
 

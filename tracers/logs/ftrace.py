@@ -3,8 +3,6 @@
 Rests on kernel/trace/trace.c.
 """
 
-from __future__ import annotations
-
 import re
 
 from tracers.logs.fields import Fields, digits

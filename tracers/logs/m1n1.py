@@ -3,8 +3,6 @@
 Rests on proxyclient/m1n1/trace/__init__.py and hv/__init__.py, in every form that their history shows.
 """
 
-from __future__ import annotations
-
 import json
 import re
 

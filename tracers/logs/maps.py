@@ -1,7 +1,5 @@
 """The user's word on which device an address range belongs to."""
 
-from __future__ import annotations
-
 import os
 import re
 from collections.abc import Iterable, Sequence

@@ -1,7 +1,5 @@
 """Linux's mmiotrace. Rests on Documentation/trace/mmiotrace.rst and kernel/trace/trace_mmiotrace.c."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Sequence
 

@@ -1,7 +1,5 @@
 """QEMU's trace log. Rests on its trace-events files and scripts/tracetool/backend/log.py."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Sequence
 from datetime import datetime

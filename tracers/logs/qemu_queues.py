@@ -1,7 +1,5 @@
 """Linking QEMU's doorbells, completions and interrupts to each other."""
 
-from __future__ import annotations
-
 from typing import NamedTuple
 
 import numpy as np

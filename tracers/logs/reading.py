@@ -1,7 +1,5 @@
 """Finding a log's format from its content, and reading it."""
 
-from __future__ import annotations
-
 import os
 import sys
 import tempfile

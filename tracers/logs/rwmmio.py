@@ -1,7 +1,5 @@
 """Linux's rwmmio trace events, as ftrace, trace-cmd and perf print them. Rests on include/trace/events/rwmmio.h."""
 
-from __future__ import annotations
-
 import json
 import re
 from collections.abc import Iterable, Iterator

@@ -10,8 +10,6 @@ A log has few different lines once their numbers are left out. So, for each chun
 A line is parsed by itself if its template puts the numbers elsewhere than its shape did.
 """
 
-from __future__ import annotations
-
 import re
 from collections.abc import Callable, Sequence
 from typing import NamedTuple

@@ -1,7 +1,5 @@
 """CSV, TSV and their kin, Markdown's tables among them."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable, Iterator
 from itertools import chain
 

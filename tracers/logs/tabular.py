@@ -1,7 +1,5 @@
 """From rows of cells to events, for CSV and JSON Lines alike. What a cell leaves open, its column settles."""
 
-from __future__ import annotations
-
 from abc import abstractmethod
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import islice

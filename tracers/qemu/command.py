@@ -1,7 +1,5 @@
 """The user's QEMU command line, with tracing added. Rests on QEMU's options -trace, -D, -d and -msg."""
 
-from __future__ import annotations
-
 import os
 import re
 import subprocess

@@ -1,7 +1,5 @@
 """From a running QEMU's log, through the journal, to a capture."""
 
-from __future__ import annotations
-
 import os
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, suppress

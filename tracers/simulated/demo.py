@@ -1,7 +1,5 @@
 """The demo's files: one small network, recorded on two generations and then once more."""
 
-from __future__ import annotations
-
 import os
 from pathlib import Path
 from typing import NamedTuple
@@ -12,7 +10,7 @@ from captures.journal import journal_path
 from captures.recovery import open_capture
 from register_db import Database
 from tracers.simulated.ane.network import network_program, network_stream
-from tracers.simulated.target import simulate
+from tracers.simulated.ane.target import simulate
 
 __all__ = ["Demo", "record_demo"]
 

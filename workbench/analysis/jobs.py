@@ -1,7 +1,5 @@
 """Jobs: each submission of work, with its doorbell, its completion and the time between them."""
 
-from __future__ import annotations
-
 import numpy as np
 import pyarrow as pa
 

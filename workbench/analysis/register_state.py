@@ -1,7 +1,5 @@
 """What each register last held at some point of a run."""
 
-from __future__ import annotations
-
 from typing import NamedTuple
 
 import numpy as np

@@ -1,7 +1,5 @@
 """Ranking unnamed bits and finding what they encode, as scripts see it."""
 
-from __future__ import annotations
-
 import warnings
 from collections.abc import Iterable, Sequence
 

@@ -1,7 +1,5 @@
 """One run, as scripts see it."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from typing import Any
 

@@ -1,7 +1,5 @@
 """SQL over runs, as scripts see it."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable, Sequence
 
 import pandas as pd

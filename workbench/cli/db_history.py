@@ -1,7 +1,5 @@
 """Commands that compare and check the register database, and list its revisions."""
 
-from __future__ import annotations
-
 from contextlib import suppress
 from dataclasses import asdict
 from typing import Annotated

@@ -1,7 +1,5 @@
 """The commands that record on the simulated target."""
 
-from __future__ import annotations
-
 from pathlib import Path
 from typing import Annotated
 
@@ -52,7 +50,7 @@ def simulate(
 ) -> None:
     """Submit programs to the simulated target, and record them through the m1n1 hook."""
     from register_db import load
-    from tracers.simulated.target import simulate_files
+    from tracers.simulated.ane.target import simulate_files
 
     labels = parse_labels(label)
     count = simulate_files(

@@ -1,7 +1,5 @@
 """The command that writes the m1n1 script."""
 
-from __future__ import annotations
-
 import sys
 from pathlib import Path
 from typing import Annotated

@@ -1,7 +1,5 @@
 """The info command."""
 
-from __future__ import annotations
-
 import json
 from typing import Annotated, Literal
 

@@ -1,12 +1,11 @@
 """The entry point: gathers the commands, and turns every expected failure into one line and status 2."""
 
-from __future__ import annotations
-
 import io
 import os
 import sys
 from collections.abc import Sequence
-from typing import Annotated
+from functools import cache
+from typing import Annotated, Any
 
 import typer
 
@@ -39,6 +38,11 @@ def _options(
     """Record, decode and compare hardware register traces, starting with Apple's Neural Engine."""
 
 
+@cache
+def _command() -> Any:
+    return typer.main.get_command(app)
+
+
 def main(arguments: Sequence[str] | None = None) -> int:
     """Run the command line and return its exit status."""
     # NumPy would start a pool of threads for linear algebra, which no command uses.
@@ -46,7 +50,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
     try:
-        status = app(args=arguments, prog_name="mmio", standalone_mode=False)
+        status = _command()(args=arguments, prog_name="mmio", standalone_mode=False)
         print_lines([])
     except SystemExit as stop:
         return 0 if isinstance(stop.__context__, BrokenPipeError) else int(stop.code or 0)

@@ -1,7 +1,5 @@
 """Standard error and colour."""
 
-from __future__ import annotations
-
 import os
 import sys
 from collections.abc import Iterable

@@ -1,7 +1,5 @@
 """The command that opens the TUI."""
 
-from __future__ import annotations
-
 from typing import Annotated
 
 import typer

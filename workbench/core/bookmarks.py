@@ -1,7 +1,5 @@
 """Bookmarks with notes, kept in a JSON file beside their capture."""
 
-from __future__ import annotations
-
 import fcntl
 import json
 import os

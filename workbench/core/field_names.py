@@ -1,7 +1,5 @@
 """From a name that a user typed to its places on a chip."""
 
-from __future__ import annotations
-
 from collections.abc import Collection, Mapping
 from functools import lru_cache
 

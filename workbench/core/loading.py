@@ -1,7 +1,5 @@
 """Opening whatever a user has: a capture, a journal, a log or a program."""
 
-from __future__ import annotations
-
 import os
 import resource
 import warnings

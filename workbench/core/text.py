@@ -1,7 +1,5 @@
 """Keeping users' text harmless wherever it is shown."""
 
-from __future__ import annotations
-
 import re
 
 __all__ = ["count_of", "printable"]

@@ -1,7 +1,5 @@
 """Arrow streams as Parquet that any reader takes: flat columns, plain strings and no newer encodings."""
 
-from __future__ import annotations
-
 import json
 import os
 from collections.abc import Mapping

@@ -1,7 +1,5 @@
 """A timeline of jobs, interrupts and marks in the Trace Event JSON that Perfetto opens."""
 
-from __future__ import annotations
-
 import heapq
 import json
 from collections import Counter

@@ -1,7 +1,5 @@
 """A script for m1n1's proxy client that repeats a run's register accesses."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Iterator, Sequence
 from itertools import groupby

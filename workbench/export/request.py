@@ -1,7 +1,5 @@
 """What to export, and in which format."""
 
-from __future__ import annotations
-
 import os
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager

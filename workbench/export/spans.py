@@ -1,7 +1,5 @@
 """A stretch of a run, given by event numbers or marks."""
 
-from __future__ import annotations
-
 from captures.errors import InputError
 from register_db.errors import did_you_mean
 from workbench.core.run import RunData

@@ -1,7 +1,5 @@
 """Arrow streams as CSV and JSON Lines. Each distinct text is escaped once, and Arrow joins the lines."""
 
-from __future__ import annotations
-
 import json
 import re
 from collections.abc import Callable, Collection, Sequence

@@ -1,7 +1,5 @@
 """An event in words, for the command line, reports and the TUI."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable, Iterator
 from typing import Any, NamedTuple
 

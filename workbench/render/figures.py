@@ -1,7 +1,5 @@
 """Numbers for people: `exact` where there is room, and otherwise rounded, with a unit."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 
 __all__ = ["count_text", "duration_text", "ratio_text", "size_text"]

@@ -1,7 +1,5 @@
 """Arrow streams as aligned text for people."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 from typing import Any
 

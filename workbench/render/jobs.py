@@ -1,7 +1,5 @@
 """A jobs table in words."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 from statistics import median_low
 from typing import Any

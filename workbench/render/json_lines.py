@@ -1,7 +1,5 @@
 """One JSON object, written as it is made."""
 
-from __future__ import annotations
-
 import json
 import math
 from collections.abc import Iterable, Iterator, Mapping

@@ -1,7 +1,5 @@
 """How a run shows in Jupyter."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable, Mapping
 from html import escape
 

@@ -1,7 +1,5 @@
 """A run's events and tasks, written out in full as text or JSON."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Iterator
 from typing import Any
 

@@ -1,7 +1,5 @@
 """Suggestions as text."""
 
-from __future__ import annotations
-
 import json
 import textwrap
 from collections.abc import Iterator

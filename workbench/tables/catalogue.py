@@ -1,7 +1,5 @@
 """Where the rows of each table come from."""
 
-from __future__ import annotations
-
 import os
 from abc import ABC, abstractmethod
 from collections import deque

@@ -1,7 +1,5 @@
 """A diff's rows as DataFrames."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable, Sequence
 from typing import Any
 

@@ -1,7 +1,5 @@
 """The columns that are the same in every row of a run."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Collection, Sequence
 

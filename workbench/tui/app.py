@@ -1,7 +1,5 @@
 """The application: opens files, and moves between the picker and the workspace."""
 
-from __future__ import annotations
-
 import gc
 import os
 from collections.abc import Iterable, Sequence

@@ -1,7 +1,5 @@
 """Checking a filter's names and values, so that a misspelling is an error and not an empty result."""
 
-from __future__ import annotations
-
 from register_db.errors import did_you_mean
 from workbench.where.scopes import Operand, Scope
 from workbench.where.syntax import COMPARISONS, Test

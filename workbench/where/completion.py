@@ -1,7 +1,5 @@
 """What could be typed next in a filter."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple

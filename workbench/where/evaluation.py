@@ -1,7 +1,5 @@
 """A checked filter applied to columns. A comparison with an absent value is false."""
 
-from __future__ import annotations
-
 import math
 import operator
 from collections.abc import Callable, Mapping

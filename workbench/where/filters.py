@@ -1,7 +1,5 @@
 """Filters that are ready to apply: to events, to tasks, or to any Arrow table."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import cache

@@ -1,7 +1,5 @@
 """The names that a filter may use on each table, and what each can be compared with."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from functools import cached_property
 from typing import NamedTuple

@@ -1,7 +1,5 @@
 """A filter's text as tokens, and the error that points into it."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Iterator
 from fractions import Fraction

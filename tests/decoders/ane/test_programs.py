@@ -137,6 +137,7 @@ def test_a_packed_stream_cut_anywhere_but_at_a_tasks_end_says_so(tmp_path):
 EDITS = st.lists(st.tuples(st.floats(0, 1, exclude_max=True), st.sampled_from([0, 1, 3, 0x7F, 0x80, 0xFF])), max_size=6)
 
 
+@pytest.mark.slow
 @settings(max_examples=300)
 @given(
     st.sampled_from([("hwx", "h13"), ("hwx", "h18"), ("ane", "h13"), ("bin", "h13"), ("bin", "h14")]),

@@ -182,6 +182,7 @@ def test_work_goes_on_after_a_cherry_pick_without_its_ancestors(editor):
     assert {name for name in register_db.load(f"{editor.folder}@{last.id}").fields if "pad." in name} == {"pad.mode"}
 
 
+@pytest.mark.slow
 def test_writers_at_once_lose_nothing_and_only_one_gets_the_same_bits(editor):
     script = """
 import sys

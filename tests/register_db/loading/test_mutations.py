@@ -3,6 +3,7 @@
 import re
 from contextlib import suppress
 
+import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from support.findings import BASE
@@ -69,6 +70,7 @@ def use(db):
 VALUE = r'(?<== )(?:"[^"\n]*"|\w+|\[[^\[\]\n]*\]|\{[^{}\n]*\})'
 
 
+@pytest.mark.slow
 @settings(max_examples=250)
 @given(damaged(f"{BASE}\n#--\n{MORE}", VALUE, TOML_VALUES))
 def test_damaged_toml(text):

@@ -11,10 +11,10 @@ from support.logs import read
 import register_db
 from captures.store import Capture
 from tracers.hook_script import Settings, hook_script
+from tracers.simulated.ane.machine import Machine
 from tracers.simulated.ane.network import network_stream
-from tracers.simulated.machine import Machine
+from tracers.simulated.ane.target import guest_steps
 from tracers.simulated.steps import Access, Interrupt, Mark
-from tracers.simulated.target import guest_steps
 
 M1N1 = os.environ.get("M1N1_PATH") and os.path.abspath(os.environ["M1N1_PATH"])
 OLD_PYTHON = os.environ.get("MMIO_OLD_PYTHON")

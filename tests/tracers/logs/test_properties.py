@@ -68,6 +68,7 @@ def test_numbers_of_every_length_come_back(accesses):
     assert all(event["offset"] == event["addr"] - BASE == event["pc"] % 2**40 for event in log.events)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("kind", [M1n1Reader, MmiotraceReader, QemuReader, RwmmioReader])
 @given(swaps=st.lists(st.tuples(st.integers(0, 200), st.sampled_from("019acf")), min_size=1, max_size=8))
 def test_lines_of_one_shape_read_together_as_they_do_alone(kind, swaps):

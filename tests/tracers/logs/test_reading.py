@@ -80,6 +80,7 @@ def test_megabytes_of_boot_output_first(name):
     assert log.events[-1]["line"] > 200_006
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", SAMPLES)
 def test_no_cut_gives_a_wrong_value_without_a_flag(name):
     text = SAMPLES[name]

@@ -90,7 +90,7 @@ def test_a_crash_in_mid_line_keeps_the_rest_and_says_so(run, tmp_path):
 
 @pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM, signal.SIGHUP])
 def test_a_signal_stops_qemu_and_seals(tmp_path, number):
-    with start(tmp_path, "--", fake_qemu(tmp_path, UNTIL_STOPPED), preexec_fn=_not_under_nohup) as process:
+    with start(tmp_path, "--", fake_qemu(tmp_path, UNTIL_STOPPED)) as process:
         wait_for_events(tmp_path, 2)
         process.send_signal(number)
         assert process.wait(60) == 0
@@ -99,12 +99,9 @@ def test_a_signal_stops_qemu_and_seals(tmp_path, number):
     assert not recorded(tmp_path / "run.parquet")[0].recovered
 
 
-def _not_under_nohup():
-    signal.signal(signal.SIGHUP, signal.SIG_DFL)
-
-
 def test_a_second_signal_kills_a_qemu_that_wont_stop(tmp_path):
-    qemu = fake_qemu(tmp_path, "signal.signal(signal.SIGINT, lambda *_: write(2)); write(1); sys.stdin.read()")
+    handler = "signal.signal(signal.SIGINT, lambda *_: os.write(log.fileno(), line(2).encode()))"
+    qemu = fake_qemu(tmp_path, f"{handler}; write(1); sys.stdin.read()")
     with start(tmp_path, "--", qemu) as process:
         wait_for_events(tmp_path, 1)
         process.send_signal(signal.SIGINT)

@@ -6,10 +6,10 @@ from support.hook_bench import accesses, rows_of
 import register_db
 import workbench
 from captures.errors import InputError
+from tracers.simulated.ane.machine import Machine
 from tracers.simulated.ane.network import network_stream
+from tracers.simulated.ane.target import simulate, simulate_files
 from tracers.simulated.hypervisor import SimulatedHypervisor
-from tracers.simulated.machine import Machine
-from tracers.simulated.target import simulate, simulate_files
 
 
 @pytest.fixture
@@ -17,6 +17,7 @@ def db():
     return register_db.load()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("chip", ["h13", "h14", "h15", "h16", "h17", "h18"])
 def test_every_corpus_program_decodes_through_the_hook_as_from_its_file(corpus, db, tmp_path, chip):
     with (corpus / "programs.csv").open() as listing:
@@ -25,12 +26,13 @@ def test_every_corpus_program_decodes_through_the_hook_as_from_its_file(corpus, 
     runs = [workbench.load(file, chip=chip) for file in files]
     expected = [run.writes()[columns].astype(object).fillna(-1).values.tolist() for run in runs]
     assert expected
+    counts = [len(run.tasks()) for run in runs]
     for path in ("direct", "firmware") if chip == "h13" else ("firmware",):
         simulate_files(db, chip, files, tmp_path / f"{path}.parquet", path=path)
         run = workbench.load(tmp_path / f"{path}.parquet")
         tasks, writes = run.tasks(), run.writes()
         by_submission = [group["task"] for _, group in tasks.groupby("submission")]
-        assert [len(group) for group in by_submission] == [len(each.tasks()) for each in runs]
+        assert [len(group) for group in by_submission] == counts
         for group, wanted, file in zip(by_submission, expected, files, strict=True):
             found = writes[writes["task"].isin(group)][columns].astype(object).fillna(-1).values.tolist()
             assert found == wanted, file

@@ -8,9 +8,9 @@ from support.traces import run_of
 
 import register_db
 from tracers.simulated.ane.network import network_stream
-from tracers.simulated.target import simulate
+from tracers.simulated.ane.target import simulate
+from workbench import load
 from workbench.analysis.jobs import jobs_table
-from workbench.core.loading import open_run
 
 
 def queued(name, link=None, **more):
@@ -24,7 +24,7 @@ def picked(run, *names):
 def test_latency_runs_from_the_doorbell_on_the_captures_clock(tmp_path, mmio):
     path = capture_file(tmp_path / "a.parquet")
     names = ("queue", "doorbell", "submission", "completion", "interrupt", "latency_ns", "clock", "tasks")
-    assert picked(open_run(path), *names) == [("4", 1, 2, 5, 6, 7_000, "a test's", None)]
+    assert picked(load(path), *names) == [("4", 1, 2, 5, 6, 7_000, "a test's", None)]
     out = mmio("jobs", path)[1]
     assert re.search(r"0 +ane +4 +- +1 +5 +6 +7.0 us", out)
     assert "Clock: a test's" in out
@@ -60,7 +60,7 @@ def test_jobs_that_overlap_fail_or_end_in_parts():
 def test_both_submission_paths_of_the_hook(tmp_path, chip, doorbell):
     db = register_db.load()
     simulate(db, chip, [network_stream(db, chip)], tmp_path / "a.parquet", runs=3)
-    run = open_run(tmp_path / "a.parquet")
+    run = load(tmp_path / "a.parquet")
     jobs, events = run.jobs(), run.events()
     assert jobs[["first_task", "tasks"]].values.tolist() == [[0, 4], [4, 4], [8, 4]]
     assert set(events["register"][jobs["doorbell"]]) == {doorbell}
@@ -75,7 +75,7 @@ def test_a_virtio_job_runs_from_its_notification_to_its_flush(tmp_path):
         "7@100.000035:virtqueue_flush vq 0x6000 count 1\n"
         "7@100.000040:virtio_notify vdev 0x5000 vq 0x6000\n"
     )
-    assert picked(open_run(log), "queue", "doorbell", "interrupt", "latency_ns") == [("2", None, 2, 25_000)]
+    assert picked(load(log), "queue", "doorbell", "interrupt", "latency_ns") == [("2", None, 2, 25_000)]
 
 
 @pytest.mark.parametrize(
@@ -84,7 +84,7 @@ def test_a_virtio_job_runs_from_its_notification_to_its_flush(tmp_path):
 def test_real_qemu_logs(corpus, name, point):
     path = corpus / "traces" / "qemu" / f"{name}.log.xz"
     text = lzma.decompress(path.read_bytes()).decode()
-    jobs = open_run(path).jobs()
+    jobs = load(path).jobs()
     assert len(jobs) == text.count(point + " ") > 0
     done = jobs[jobs["completion"].notna()]
     assert jobs["completions"].sum() == len(done) >= text.count("pci_nvme_enqueue_req_completion ") - 1

@@ -72,7 +72,6 @@ def test_an_interrupted_import_leaves_nothing(tmp_path, number):
         [*COMMAND, "import", "-", "-o", "a.parquet"],
         stdin=subprocess.PIPE,
         stderr=subprocess.PIPE,
-        preexec_fn=lambda: signal.signal(number, signal.SIG_DFL),
     ) as process:
         process.stdin.write(SAMPLES["m1n1"].encode() * 5000)
         process.stdin.flush()

@@ -2,8 +2,8 @@
 
 import pytest
 
+from workbench.render.columns import aligned
 from workbench.render.figures import count_text, duration_text, ratio_text, size_text
-from workbench.render.grid import aligned
 
 
 @pytest.mark.parametrize(

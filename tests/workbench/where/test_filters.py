@@ -233,9 +233,9 @@ def test_completion_for_any_table(run):
 def test_filtering_needs_no_pandas(tmp_path):
     code = """
 import sys
-from workbench.loading import open_run
+from workbench import load
 from workbench.where import EventFilter, complete
-run = open_run(sys.argv[1])
+run = load(sys.argv[1])
 assert EventFilter("name == end or tm.queue == 4 or note contains x", run).group_mask(run, 0).sum() == 2
 complete("name == ", run)
 for table in ("events", "tasks", "dataflow", "jobs"):

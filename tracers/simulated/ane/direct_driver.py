@@ -1,11 +1,9 @@
 """A guest that drives the task manager itself, in the order of the Linux driver for the M1 (eiln/ane)."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 
 from decoders.ane.task_set import Stream
-from tracers.simulated.machine import Machine
+from tracers.simulated.ane.machine import Machine
 from tracers.simulated.steps import Interrupt, Step
 
 __all__ = ["DirectDriver"]

@@ -3,14 +3,12 @@
 The order follows the driver in omarchy-ane, and the channels are those of the firmware in macOS 13.5.
 """
 
-from __future__ import annotations
-
 from collections.abc import Generator, Iterator, Mapping
 from dataclasses import dataclass
 
 from decoders.ane.task_set import Stream
 from register_db import Value
-from tracers.simulated.machine import Machine
+from tracers.simulated.ane.machine import Machine
 from tracers.simulated.steps import Interrupt, Step
 
 __all__ = ["FirmwareDriver"]

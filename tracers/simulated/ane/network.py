@@ -3,8 +3,6 @@
 The values are plausible but invented: no compiler made them.
 """
 
-from __future__ import annotations
-
 from collections.abc import Iterable
 from typing import NamedTuple
 

@@ -1,7 +1,5 @@
 """How much each task computes, and how much data it moves to do so."""
 
-from __future__ import annotations
-
 import re
 from functools import reduce
 from operator import add, mul

@@ -1,7 +1,5 @@
 """What a baseline teaches: the bits, registers and interrupts that vary between two runs of one workload."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass, field
 from itertools import pairwise
 

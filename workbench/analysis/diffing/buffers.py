@@ -1,7 +1,5 @@
 """Comparing addresses by the buffer that they name."""
 
-from __future__ import annotations
-
 import numpy as np
 
 from captures.arrays import Mask, Numbers, factorize

@@ -1,7 +1,5 @@
 """One row of a diff."""
 
-from __future__ import annotations
-
 from typing import NamedTuple
 
 from register_db import Value

@@ -1,7 +1,5 @@
 """The comparison of two runs' events, as steps side by side and as rows of changes."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator, Sequence
 
 import numpy as np

@@ -1,7 +1,5 @@
 """Getting runs ready to be compared."""
 
-from __future__ import annotations
-
 from captures.errors import InputError
 from workbench.core.run import RunData
 

@@ -1,7 +1,5 @@
 """Pairing two runs' steps, and judging each: equal, changed, or set aside by a rule."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator, Sequence
 from functools import partial
 

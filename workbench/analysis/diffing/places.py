@@ -1,7 +1,5 @@
 """Reading runs as columns of place and value, with one numbering of the places for all of them."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass, field

@@ -5,8 +5,6 @@ A register is polled if the runs' bursts differ as spinning makes them differ.
 Otherwise, as for a FIFO, all its reads are compared.
 """
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from typing import NamedTuple
 

@@ -4,8 +4,6 @@ Folding works on one run at a time, so it leaves some of a wait's reads behind: 
 or where a loop reads a register only while it is still busy. Once the runs are paired, those reads can be recognised.
 """
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 from typing import NamedTuple
 

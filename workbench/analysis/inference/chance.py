@@ -1,7 +1,5 @@
 """How often bits that have nothing to do with a label would fit it as well. Everything is a natural logarithm."""
 
-from __future__ import annotations
-
 import math
 from collections import Counter
 from collections.abc import Iterable, Sequence

@@ -1,7 +1,5 @@
 """What the samples can't tell apart, and the sample that would."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 
 from decoders.words import unknown_name

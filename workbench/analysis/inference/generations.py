@@ -1,7 +1,5 @@
 """The fields known on one generation, as labels for the same models on the others."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Iterator, Sequence
 from fractions import Fraction

@@ -1,7 +1,5 @@
 """From a table of samples to suggestions, one generation at a time."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator, Sequence
 
 import register_db

@@ -1,7 +1,5 @@
 """The table of samples and their labels."""
 
-from __future__ import annotations
-
 import os
 import re
 import unicodedata

@@ -1,7 +1,5 @@
 """The search for bits that give each value of a label a code of its own."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Iterator
 

@@ -1,7 +1,5 @@
 """From a suggestion to a named field, with its evidence."""
 
-from __future__ import annotations
-
 import json
 import re
 from typing import Any

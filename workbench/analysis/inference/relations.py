@@ -1,7 +1,5 @@
 """The bit patterns that a label would leave under each relation."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Iterator, Sequence
 from fractions import Fraction

@@ -1,7 +1,5 @@
 """The words of many samples, laid side by side as columns."""
 
-from __future__ import annotations
-
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass

@@ -1,7 +1,5 @@
 """All the labels of one generation's samples against all their bits, and the choice among the fits."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple

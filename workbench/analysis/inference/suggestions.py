@@ -1,13 +1,11 @@
 """The result of inference: fits as rows that explain themselves."""
 
-from __future__ import annotations
-
 import json
 import math
 import os
 from collections.abc import Iterator, Sequence
 from fractions import Fraction
-from typing import NamedTuple
+from typing import NamedTuple, get_type_hints
 
 import numpy as np
 import pyarrow as pa
@@ -81,9 +79,9 @@ class Inference(NamedTuple):
     def table(self) -> pa.Table:
         """The suggestions as Arrow columns."""
         columns = {}
-        for name, kind in Suggestion.__annotations__.items():
+        for name, kind in get_type_hints(Suggestion).items():
             cells = [getattr(row, name) for row in self.suggestions]
-            dtype = np.uint64 if name == "addr" else {"int": np.int64, "float": np.float64}.get(kind.__forward_arg__)
+            dtype = np.uint64 if name == "addr" else {int: np.int64, float: np.float64}.get(kind)
             columns[name] = to_arrow(np.array(cells, dtype)) if dtype else to_text(cells)
         return pa.table(columns)
 

@@ -1,7 +1,5 @@
 """Whether a fit agrees or clashes with the database."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Sequence
 from typing import NamedTuple

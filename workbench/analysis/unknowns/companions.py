@@ -1,7 +1,5 @@
 """Which named fields some unnamed bits move with, judged on a bounded sample of tasks and accesses."""
 
-from __future__ import annotations
-
 import math
 from collections import Counter
 from collections.abc import Sequence

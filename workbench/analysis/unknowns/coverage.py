@@ -1,7 +1,5 @@
 """How much of what real runs set the database can name, and how surely."""
 
-from __future__ import annotations
-
 from collections import Counter
 from collections.abc import Iterable
 from dataclasses import dataclass, field

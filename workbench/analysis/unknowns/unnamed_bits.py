@@ -1,7 +1,5 @@
 """The bits of a run that are set and have no name."""
 
-from __future__ import annotations
-
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple

@@ -1,7 +1,5 @@
 """A program as a capture: one snapshot of its task stream, with its container's facts as metadata."""
 
-from __future__ import annotations
-
 import json
 
 import pyarrow as pa

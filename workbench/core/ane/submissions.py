@@ -1,7 +1,5 @@
 """The task streams in a capture, each with the submission that ran it."""
 
-from __future__ import annotations
-
 from typing import Any, NamedTuple
 
 import numpy as np

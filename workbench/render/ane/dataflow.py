@@ -1,7 +1,5 @@
 """A dataflow table in words: its rows, its totals and a chart."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 from typing import Any
 

@@ -1,7 +1,5 @@
 """A task's fields, unknown bits and slots, as plain data and as lines of text."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 from itertools import groupby
 from typing import Any, NamedTuple

@@ -1,7 +1,5 @@
 """A diff or a matrix in one of the report formats."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Iterable
 from pathlib import Path
 

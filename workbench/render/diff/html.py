@@ -1,7 +1,5 @@
 """A report as one HTML page that needs no script and loads nothing."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable, Iterator
 from html import escape
 

@@ -1,7 +1,5 @@
 """A diff or a matrix as JSON, with every row."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 from typing import Any
 

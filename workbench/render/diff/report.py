@@ -1,7 +1,5 @@
 """A diff or a matrix as headings, paragraphs and tables, which each output format then sets in its own way."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import groupby, islice
 from typing import NamedTuple

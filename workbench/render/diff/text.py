@@ -1,7 +1,5 @@
 """A report as terminal text or as Markdown."""
 
-from __future__ import annotations
-
 import re
 import textwrap
 from collections.abc import Callable, Iterable, Iterator

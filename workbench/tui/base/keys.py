@@ -1,7 +1,5 @@
 """Key bindings. Each is described once, for the footer, the help screen and the command palette."""
 
-from __future__ import annotations
-
 from textual.binding import Binding, BindingType
 
 __all__ = ["Keys", "key"]

@@ -1,7 +1,5 @@
 """What every screen shares: the status message, the last search, and work in the background."""
 
-from __future__ import annotations
-
 import threading
 import time
 from collections.abc import Callable

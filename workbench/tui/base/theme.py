@@ -1,7 +1,5 @@
 """Colours and lines. Everything on screen is drawn by `to_strip`, which is what keeps users' text harmless."""
 
-from __future__ import annotations
-
 import re
 from functools import cache, lru_cache
 from itertools import groupby

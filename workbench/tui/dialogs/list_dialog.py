@@ -1,7 +1,5 @@
 """A list in a window over the screen."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from typing import ClassVar
 

@@ -1,7 +1,5 @@
 """The dialog that gives bits a name."""
 
-from __future__ import annotations
-
 import os
 from collections.abc import Callable
 from typing import ClassVar

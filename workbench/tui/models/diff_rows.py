@@ -1,7 +1,5 @@
 """A diff as rows: changes with a little context, and everything equal collapsed."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from functools import lru_cache
 from typing import NamedTuple

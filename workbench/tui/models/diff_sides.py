@@ -1,7 +1,5 @@
 """What one row of a diff holds on each side."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from typing import NamedTuple
 

@@ -1,7 +1,5 @@
 """Tasks and events in one form for the inspector: words, and the entries that name their bits."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 

@@ -1,7 +1,5 @@
 """From a doorbell to its tasks and its interrupt."""
 
-from __future__ import annotations
-
 import numpy as np
 
 from captures.arrays import Numbers, to_numpy

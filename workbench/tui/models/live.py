@@ -1,7 +1,5 @@
 """Following a recording while it runs."""
 
-from __future__ import annotations
-
 import threading
 from collections.abc import Sequence
 from dataclasses import replace

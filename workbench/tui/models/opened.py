@@ -1,7 +1,5 @@
 """The runs that are open together."""
 
-from __future__ import annotations
-
 import os
 from collections.abc import Sequence
 from dataclasses import dataclass, field

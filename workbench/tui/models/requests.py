@@ -1,7 +1,5 @@
 """What a view asks of the workspace."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 
 from textual.message import Message

@@ -1,7 +1,5 @@
 """A full screen: the keys that work everywhere, and the help on them."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator, Sequence
 from typing import ClassVar
 

@@ -1,7 +1,5 @@
 """Choosing files: a folder's captures, logs and programs, with what each says about itself."""
 
-from __future__ import annotations
-
 import os
 from collections.abc import Callable, Sequence
 from pathlib import Path

@@ -1,7 +1,5 @@
 """What a run is, and what to know before trusting it."""
 
-from __future__ import annotations
-
 from typing import Any
 
 from textual.app import ComposeResult

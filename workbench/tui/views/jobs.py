@@ -1,7 +1,5 @@
 """A capture's jobs: each doorbell with its completion and the time between them."""
 
-from __future__ import annotations
-
 from typing import Any, ClassVar
 
 import pyarrow as pa

@@ -1,7 +1,5 @@
 """Three or more runs: what varies, with one column a run."""
 
-from __future__ import annotations
-
 from dataclasses import replace
 
 from textual.app import ComposeResult

@@ -1,7 +1,5 @@
 """What the diff and the matrix share: noise rules that toggle live."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping
 from pathlib import Path
 from typing import ClassVar

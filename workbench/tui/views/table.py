@@ -1,7 +1,5 @@
 """A view of an Arrow table that has one row for each task or job."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, ClassVar

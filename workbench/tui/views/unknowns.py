@@ -1,7 +1,5 @@
 """The bits that have no name, over all open runs, the most telling first."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from pathlib import Path
 

@@ -1,7 +1,5 @@
 """What all views have in common: finding, bookmarks, export, and jumps from one to another."""
 
-from __future__ import annotations
-
 import os
 import re
 from collections.abc import Callable, Sequence

@@ -1,7 +1,5 @@
 """The strip that shows activity over a whole run."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import NamedTuple

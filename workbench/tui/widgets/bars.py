@@ -1,7 +1,5 @@
 """The one-line bars: status with progress, and the footer of keys."""
 
-from __future__ import annotations
-
 import time
 from typing import NamedTuple
 

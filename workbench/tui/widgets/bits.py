@@ -1,7 +1,5 @@
 """The bit diagram: a word's bits over the names of its fields."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 from typing import ClassVar
 

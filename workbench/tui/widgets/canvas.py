@@ -1,7 +1,5 @@
 """A widget that paints whole lines and has no border, padding or layout of its own, which keeps a key press cheap."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from typing import Any, Self
 

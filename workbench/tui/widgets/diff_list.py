@@ -1,7 +1,5 @@
 """Drawing a diff: two runs side by side, and the bits of the row under the cursor."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 
 from workbench.tui.base.theme import Line, cell, clip, clip_left, length, tint

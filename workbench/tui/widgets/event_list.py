@@ -1,7 +1,5 @@
 """The list of events, and the list of one register's values."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping
 
 from captures.progress import Progress

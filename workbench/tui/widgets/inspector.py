@@ -1,7 +1,5 @@
 """The panes under a list: a tree of fields, the raw words, what a field means, and its bits. They light each other."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 from typing import ClassVar
 

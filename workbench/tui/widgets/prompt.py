@@ -1,7 +1,5 @@
 """One line of input at the foot of the screen, with completion and errors that point at the spot."""
 
-from __future__ import annotations
-
 import os
 import textwrap
 from collections.abc import Callable, Sequence

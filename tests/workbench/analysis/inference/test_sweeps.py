@@ -50,6 +50,7 @@ def test_shuffled_labels_find_nothing(tmp_path):
         assert infer(write_table(tmp_path, shuffled(rows, seed))).empty
 
 
+@pytest.mark.slow
 def test_words_dealt_at_random_fit_no_random_bits(tmp_path):
     rng = random.Random(0)
     pools = {f"label{n}": [f"w{at % n}" for at in range(24)] for n in (2, 3, 6, 12, 16, 20, 23, 24)}

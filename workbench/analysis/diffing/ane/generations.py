@@ -1,7 +1,5 @@
 """What differs between two chips' layouts, as opposed to their values, and what can't be matched for lack of a name."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 

@@ -1,7 +1,5 @@
 """The things that can be compared between two runs' tasks, each as a column of numbers for either run."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import lru_cache

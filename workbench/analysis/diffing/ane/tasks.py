@@ -1,7 +1,5 @@
 """The comparison of two runs' tasks: aligned as sequences, then compared field by field."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator, Set
 from functools import partial
 from typing import NamedTuple

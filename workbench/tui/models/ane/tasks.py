@@ -1,7 +1,5 @@
 """A task, for the inspector."""
 
-from __future__ import annotations
-
 from decoders.ane.task_fields import task_words
 from decoders.words import Word, decode_word
 from register_db.model.definitions import HEADER, TASK

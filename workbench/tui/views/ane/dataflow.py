@@ -1,7 +1,5 @@
 """What each task computes and how much data it moves, with totals and a chart."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from typing import Any
 

@@ -1,7 +1,5 @@
 """What both simulated drivers stand on: a device tree, registers by name, and memory behind real page tables."""
 
-from __future__ import annotations
-
 from collections.abc import Generator, Iterator, Mapping
 from random import Random
 from typing import Any

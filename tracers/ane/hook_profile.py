@@ -1,7 +1,5 @@
 """The register database, resolved into the plain data that the hook carries into m1n1."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Iterable, Iterator, Sequence
 from fnmatch import fnmatchcase

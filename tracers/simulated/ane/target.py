@@ -1,7 +1,5 @@
 """Running programs on the simulated target, through the script that `mmio hook` writes."""
 
-from __future__ import annotations
-
 import os
 import tempfile
 from collections.abc import Iterator, Mapping, Sequence
@@ -17,8 +15,8 @@ from tracers.hook_script import Settings, hook_script
 from tracers.recorder import check_output
 from tracers.simulated.ane.direct_driver import DirectDriver
 from tracers.simulated.ane.firmware_driver import FirmwareDriver
+from tracers.simulated.ane.machine import Machine
 from tracers.simulated.hypervisor import SimulatedHypervisor
-from tracers.simulated.machine import Machine
 from tracers.simulated.steps import Mark, Step
 
 __all__ = ["PATHS", "guest_steps", "load_hook", "simulate", "simulate_files"]

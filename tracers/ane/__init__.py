@@ -1,0 +1,1 @@
+"""What the hook is told of the Neural Engine."""
