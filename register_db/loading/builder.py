@@ -16,6 +16,7 @@ from register_db.model.definitions import (
     STATUSES,
     TYPES,
     UNBOUNDED,
+    Applies,
     Block,
     Device,
     Field,
@@ -59,6 +60,7 @@ class Builder:
         self.devices = self._build("device", self._device)
         self.structures = self._build("structure", self._structure)
         self.blocks = self._build("block", self._block)
+        self.applies = self._build("applies", self._applies)
         self._named: dict[str, dict[str, Field | None]] = {"register": {}, "field": {}}
 
     def named(self, kind: str, space: str | None = None) -> dict[str, Field]:
@@ -167,6 +169,13 @@ class Builder:
         space = top.choice("space", (*DESCRIPTOR_SPACES, *self.devices, *self.structures))
         spans = _layered([[self._span(place) for place in entry.places()] for entry in stack])
         return Block(top.name, space, top.get("description", str, default=""), spans, top.file)
+
+    def _applies(self, entry: Entry, _: list[Entry]) -> Applies:
+        entry.allow(("fields", "when", "status", "sources", "note"))
+        if not (fields := entry.items("fields", str)) or not (when := entry.get("when", str)):
+            raise entry.fail("it needs fields, and a filter as when")
+        status, note = entry.choice("status", STATUSES), entry.get("note", str, default="")
+        return Applies(entry.name, fields, when, status, self._credits(entry), note, entry.file)
 
     def _span(self, place: Entry) -> Span:
         place.allow(("chips", "addr", "size"))

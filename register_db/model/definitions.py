@@ -14,6 +14,7 @@ __all__ = [
     "TASK",
     "TYPES",
     "UNBOUNDED",
+    "Applies",
     "Block",
     "Device",
     "Field",
@@ -200,4 +201,17 @@ class Structure:
     size: int | None = None
     command: int | None = None
     sources: tuple[str, ...] = ()
+    file: str = field(default="", compare=False)
+
+
+@dataclass(frozen=True)
+class Applies:
+    """Some task fields, by name or pattern, have an effect only on the tasks that match a filter."""
+
+    name: str
+    fields: tuple[str, ...]
+    when: str
+    status: str
+    sources: tuple[str, ...] = ()
+    note: str = ""
     file: str = field(default="", compare=False)

@@ -71,6 +71,11 @@ class RunData:
         return self._source
 
     @property
+    def program(self) -> Program | None:
+        """The program that it was read from, unless it is a capture or a log."""
+        return self._source if isinstance(self._source, Program) else None
+
+    @property
     def is_program(self) -> bool:
         """Whether it is a compiled program, which has tasks and no accesses."""
         return "program" in self.info.details
