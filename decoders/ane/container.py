@@ -46,6 +46,8 @@ class Container:
     compiler_flags: list[str] = field(default_factory=list)
     weight_bytes: int | None = None
     sections: list[Section] = field(default_factory=list)
+    constant_sections: list[Section] = field(default_factory=list)
+    """The sections of weights and other constants. The one that tasks read weights from is first."""
     tensors: list[Tensor] = field(default_factory=list)
     faults: list[InputError] = field(default_factory=list)
     """Damage that leaves the stream findable."""

@@ -101,8 +101,14 @@ def read_hwx(file: BinaryIO, generations: Sequence[Generation]) -> Container:
     if (text := named.get(("__TEXT", "__text"))) is None:
         raise fault_at(HEADER.sizeof(), "no load command has the section __TEXT,__text, which holds the tasks")
     found.stream_offset, found.stream_size = text.offset, text.size
-    found.weight_bytes = sum(section.size for section in found.sections if section.offset and section is not text)
+    stored = [s for s in found.sections if s.offset and s is not text and not _is_debugging(s)]
+    found.constant_sections = sorted(stored, key=lambda s: (not s.segment.startswith("__KERN"), s.name != "__const"))
+    found.weight_bytes = sum(section.size for section in stored)
     return found
+
+
+def _is_debugging(section: Section) -> bool:
+    return section.name.startswith("__debug") or section.segment.startswith(("__DEBUG", "__DWARF"))
 
 
 def _text(raw: bytes) -> str:

@@ -11,7 +11,7 @@ from typing import BinaryIO, cast
 
 from captures.errors import InputError
 from decoders.ane.anec import is_anec, read_anec
-from decoders.ane.container import MAX_STREAM_BYTES, Container, fault_at
+from decoders.ane.container import MAX_STREAM_BYTES, Container, fault_at, read_at
 from decoders.ane.framing import FramingError
 from decoders.ane.hwx import is_hwx, read_hwx
 from decoders.ane.task_set import Stream, TaskSet, framing_of
@@ -23,6 +23,7 @@ __all__ = ["Program", "read_program", "stray_addresses"]
 
 _TASKS_TO_DETECT_BY = 64
 _LONGEST_PADDING = 16
+_CONSTANTS_ALIGNMENT = 16
 _PARTIAL_HINT = "--partial shows what can be read"
 
 
@@ -36,6 +37,29 @@ class Program:
     stream: Stream
     tasks: TaskSet
     notices: list[str]
+    path: Path
+
+    def constant_ranges(self) -> list[tuple[int, int]]:
+        """Where its weights and other constants lie in the file, as offsets and sizes."""
+        container = self.container
+        if container.format == "hwx":
+            return [(section.offset, section.size) for section in container.constant_sections]
+        if self.tasks.faults:
+            return []
+        is_dump = container.format == "stream"
+        task_bytes = len(self.tasks.data) if is_dump else container.stream_size
+        start = container.stream_offset + task_bytes + -task_bytes % _CONSTANTS_ALIGNMENT
+        size = container.stream_size - start if is_dump else container.weight_bytes or 0
+        # What follows the last of a packed stream's tasks has framed as padding.
+        return [(start, size)] if size > 0 and not (is_dump and self.tasks.framing.announces(self.tasks.data)) else []
+
+    def constants(self) -> bytes:
+        """Its weights and other constants, read from the file now. Tasks' weight offsets count from their start."""
+        try:
+            with open(self.path, "rb") as file:
+                return b"".join(read_at(file, *place, "the block of constants") for place in self.constant_ranges())
+        except InputError as error:
+            raise InputError(error.cause, self.path, error.place) from None
 
 
 def read_program(
@@ -48,14 +72,15 @@ def read_program(
     given = db.chip(chip)
     try:
         with open(path, "rb") as file:
-            return _read(file, Path(path).suffix.lower(), db, given, partial)
+            return _read(file, Path(path), db, given, partial)
     except InputError as error:
         raise InputError(error.cause, path, error.place) from None
     except DatabaseError as error:
         raise InputError(str(error), path) from None
 
 
-def _read(file: BinaryIO, suffix: str, db: Database, chip: Chip, partial: bool) -> Program:
+def _read(file: BinaryIO, path: Path, db: Database, chip: Chip, partial: bool) -> Program:
+    suffix = path.suffix.lower()
     head, end = file.read(64), file.seek(0, 2)
     if not head:
         raise fault_at(0, "the file is empty")
@@ -87,7 +112,9 @@ def _read(file: BinaryIO, suffix: str, db: Database, chip: Chip, partial: bool) 
         raise InputError(faults[0].cause + (f" ({_PARTIAL_HINT})" if len(tasks) else ""), place=faults[0].place)
     notices = [f"read in part, up to task {len(tasks) - 1}: {fault}" for fault in faults]
     whole = Stream(tasks.data, int(tasks.sizes[0]), len(tasks))
-    return Program(container, chip, basis, whole, tasks, [*notices, *_doubts(db, chip, container, tasks)])
+    return Program(
+        container, chip, basis, whole, tasks, [*notices, *_doubts(db, chip, container, tasks)], path.absolute()
+    )
 
 
 def _doubts(db: Database, chip: Chip, container: Container, tasks: TaskSet) -> Iterator[str]:
