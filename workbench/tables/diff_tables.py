@@ -14,14 +14,15 @@ from workbench.analysis.diffing.matrix import Matrix
 
 __all__ = ["COLUMNS", "aside_frame", "changes_frame", "matrix_frame", "rows_frame"]
 
-COLUMNS = Change._fields[: Change._fields.index("a_text")]
+_SHARED = Change._fields[: Change._fields.index("a_text")]
+COLUMNS = (*_SHARED, "probable_noise")
 
 _TYPES = {
     **dict.fromkeys(("change", "space", "kind", "device", "block", "status", "rule", "run"), "category"),
     **dict.fromkeys(("addr", "addr_a", "addr_b"), "UInt64"),
     **dict.fromkeys(("seq", "seq_a", "seq_b", "task", "task_a", "task_b", "lsb", "width", "seen"), "Int64"),
     **dict.fromkeys(("name", "bits_a", "bits_b"), "string"),
-    "written": "bool",
+    **dict.fromkeys(("written", "probable_noise"), "bool"),
 }
 
 
@@ -32,6 +33,10 @@ def rows_frame(rows: Iterable[Sequence[Any]], columns: Sequence[str]) -> pd.Data
     return pd.DataFrame(dict(zip(columns, series, strict=True)))
 
 
+def _rows(rows: Iterable[Change]) -> pd.DataFrame:
+    return rows_frame(((*row[: len(_SHARED)], row.probable_noise) for row in rows), COLUMNS)
+
+
 def _event_frame(events: EventDiff, chosen: Numbers) -> pd.DataFrame:
     """`EventDiff.step_row` for millions of steps at once."""
     steps = events.steps
@@ -39,7 +44,7 @@ def _event_frame(events: EventDiff, chosen: Numbers) -> pd.DataFrame:
     samples = np.zeros(len(numbers), np.int64)
     samples[codes] = chosen
     templates = [events.step_row(step) for step in samples.tolist()]
-    frame = rows_frame(templates, COLUMNS).take(codes).reset_index(drop=True)
+    frame = _rows(templates).take(codes).reset_index(drop=True)
     texts = np.array([row.a or row.b if row.kind == "mark" else None for row in templates], object)[codes]
     is_mark = (frame["kind"] == "mark").to_numpy(bool)
     lacks = {}
@@ -66,16 +71,16 @@ def changes_frame(diff: Comparison) -> pd.DataFrame:
     carrying = np.setdiff1d(events.changed_steps, plain, assume_unique=True)
     if carried := [(step, row) for step in carrying.tolist() for row in diff.step_changes(step)]:
         order = np.argsort(np.concatenate([plain, [step for step, _ in carried]]), kind="stable")
-        in_events = _joined([in_events, rows_frame([row for _, row in carried], COLUMNS)]).take(order)
-    return _joined([rows_frame(diff.tasks.rows(aside=False), COLUMNS), in_events])
+        in_events = _joined([in_events, _rows(row for _, row in carried)]).take(order)
+    return _joined([_rows(diff.tasks.rows(aside=False)), in_events, _rows(diff.loose_rows)])
 
 
 def aside_frame(diff: Comparison) -> pd.DataFrame:
     """The rows of `Comparison.aside_rows`, in the same order."""
     rows = [*diff.tasks.rows(aside=True), *diff.events.carried_rows(aside=True)]
-    frames = [rows_frame([(row.rule, *row) for row in rows], ("rule", *COLUMNS))]
+    frames = [rows_frame([(row.rule, *row) for row in rows], ("rule", *_SHARED))]
     frames += [_event_frame(diff.events, steps).assign(rule=rule) for rule, steps in diff.events.aside_steps().items()]
-    return _joined(frames)[["rule", *COLUMNS[1:]]]
+    return _joined(frames)[["rule", *_SHARED[1:]]]
 
 
 def matrix_frame(matrix: Matrix) -> pd.DataFrame:

@@ -38,6 +38,8 @@ class Change(NamedTuple):
     """The rule that set it aside, if one did."""
     detail_text: str = ""
     """What reports show, where that isn't `detail`, whose wording programs rely on."""
+    probable_noise: bool = False
+    """Whether it looks like noise, though the runs can't settle that."""
 
 
 def change_of(a: object, b: object) -> str:

@@ -5,7 +5,6 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Iterator
 from functools import cached_property
-from typing import TYPE_CHECKING
 
 from captures.errors import InputError
 from register_db.errors import did_you_mean
@@ -15,12 +14,9 @@ from workbench.analysis.diffing.ane.tasks import TaskDiff, TaskPairs
 from workbench.analysis.diffing.change import Change
 from workbench.analysis.diffing.events import EventDiff
 from workbench.analysis.diffing.inputs import on_one_chip
-from workbench.analysis.diffing.options import RULES, TASK_KIND, Options
+from workbench.analysis.diffing.options import ROW_KINDS, RULES, TASK_KIND, Options
 from workbench.analysis.diffing.steps import Steps
 from workbench.core.run import RunData
-
-if TYPE_CHECKING:
-    pass
 
 __all__ = ["Comparison"]
 
@@ -35,23 +31,42 @@ class Comparison:
         self.baseline = on_one_chip(baseline, self.a) if baseline and "baseline" in options.rules else None
         self.options = options
         if self.a.is_program != self.b.is_program and not options.kinds:
-            options = self.options = options.only(TASK_KIND)  # a program has no events to compare
+            options = self.options = options.only(TASK_KIND, "constants")  # a program has no events to compare
         self.events = EventDiff([self.a, self.b, *([self.baseline] if self.baseline else [])], options)
         noisy = TaskDiff(self.a, self.baseline, options).varying_names() if self.baseline else set()
         self.tasks = TaskDiff(self.a, self.b, options, noisy)
+        self.loose_rows: list[Change] = list(getattr(self.tasks, "loose_rows", ()))
+        """The changes that are in no pair of tasks and no step."""
         self._check_filters()
 
     def _check_filters(self) -> None:
         """A misspelt filter would say that the runs are the same."""
         places = self.events.places
         devices = {name for place in places for name in Options.spellings(place.device)} | {TASK_KIND}
-        blocks = {place.block for place in places} | {*self.a.db.blocks, *DESCRIPTOR_SPACES}
+        blocks = {place.block for place in places} | {*self.a.db.blocks, *DESCRIPTOR_SPACES, *ROW_KINDS}
         for what, given, known in (("device", self.options.devices, devices), ("block", self.options.blocks, blocks)):
             if strays := given - known:
                 raise InputError(f"neither run has a {what} {min(strays)!r}{did_you_mean(min(strays), known)}")
 
     def __len__(self) -> int:
         return sum(counts.total() for counts in self._counts.values())
+
+    @cached_property
+    def notices(self) -> list[str]:
+        """What was left out or assumed. Every report shows these."""
+        runs = [("A", self.a), ("B", self.b), *([("Baseline", self.baseline)] if self.baseline else [])]
+        found = [f"{side}: {notice}" for side, run in runs for notice in run.notices]
+        if self.chip_assumed:
+            found.append(
+                f"{self.chip_assumed} doesn't settle its chip, and is read as the other's; --chip gives one for each."
+            )
+        if self.a.is_program != self.b.is_program:
+            found.append("One is a program, so only tasks are compared.")
+        if not len(self.steps) and not len(self.task_pairs.state) and not self.loose_rows:
+            found.append("Nothing was compared: the runs are empty, or nothing in them passes the filters.")
+        if self.approximate:
+            found.append("The runs are so unlike that the alignment is approximate: the count may be too high.")
+        return [*found, *getattr(self.tasks, "notices", ())]
 
     @property
     def approximate(self) -> bool:
@@ -84,10 +99,11 @@ class Comparison:
         return [row for row in self.events.rows_of(step) if row.rule is None]
 
     def rows(self) -> Iterator[Change]:
-        """The changes: those in tasks, then those in events."""
+        """The changes: those in tasks, those in events, then the loose ones."""
         yield from self.tasks.rows(aside=False)
         for step in self.events.changed_steps:
             yield from self.step_changes(int(step))
+        yield from self.loose_rows
 
     def aside_rows(self) -> Iterator[Change]:
         """What the rules set aside, rule by rule for events."""
@@ -102,7 +118,7 @@ class Comparison:
         in_tasks = next(self.tasks.rows(aside=False), None)
         in_events = next((self.step_changes(int(step))[0] for step in self.events.changed_steps), None)
         if in_tasks is None or in_events is None:
-            return in_tasks or in_events
+            return in_tasks or in_events or next(iter(self.loose_rows), None)
         sides = [
             (t, e)
             for t, e in ((in_tasks.seq_a, in_events.seq_a), (in_tasks.seq_b, in_events.seq_b))
@@ -113,7 +129,8 @@ class Comparison:
     @cached_property
     def _counts(self) -> dict[str, Counter[str]]:
         found: dict[str, Counter[str]] = {}
-        for block, change, count in (*self.tasks.counts(), *self.events.counts()):
+        loose = ((row.block, row.change, 1) for row in self.loose_rows)
+        for block, change, count in (*self.tasks.counts(), *self.events.counts(), *loose):
             if count:
                 found.setdefault(block, Counter())[change] += count
         return dict(

@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
+import re
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from pathlib import PurePath
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
 from captures.errors import InputError
 from register_db import Placed, Value
@@ -14,9 +15,6 @@ from workbench.analysis.diffing.change import Change
 from workbench.analysis.diffing.comparison import Comparison
 from workbench.analysis.diffing.options import TASK_KIND, Options
 from workbench.core.run import RunData
-
-if TYPE_CHECKING:
-    pass
 
 __all__ = ["Matrix", "MatrixRow", "column_names"]
 
@@ -61,6 +59,13 @@ class Matrix:
         self._diffs = [Comparison(runs[0], run, baseline, options) for run in runs[1:]]
         self.approximate = any(diff.approximate for diff in self._diffs)
         self.rows = self._merged()
+        named = (
+            re.sub(r"\b[AB]\b", lambda side: self.columns[number * (side[0] == "B")], notice)  # noqa: B023
+            for number, diff in enumerate(self._diffs, 1)
+            for notice in diff.notices
+        )
+        self.notices = list(dict.fromkeys(named))
+        """What was left out or assumed."""
 
     def __len__(self) -> int:
         return len(self.rows)
@@ -157,3 +162,7 @@ def _keyed(diff: Comparison) -> Iterator[tuple[tuple[object, ...], Change]]:
             key = (row.kind, before, row.seq_a is None, row.name)
             repeats[key] += 1
             yield (*key, repeats[key]), row
+    for row in diff.loose_rows:
+        key = (row.kind, row.addr, row.a, row.name)
+        repeats[key] += 1
+        yield (*key, repeats[key]), row

@@ -5,7 +5,8 @@ from html import escape
 
 from workbench.analysis.diffing.comparison import Comparison
 from workbench.core.text import printable
-from workbench.render.diff.report import Section, diff_sections
+from workbench.render.diff.report import diff_sections
+from workbench.render.diff.sections import Section
 
 __all__ = ["html_fragment", "html_lines"]
 

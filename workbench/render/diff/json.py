@@ -7,6 +7,7 @@ from workbench.analysis.diffing.change import Change
 from workbench.analysis.diffing.comparison import Comparison
 from workbench.analysis.diffing.matrix import Matrix
 from workbench.core.run import RunData
+from workbench.render.diff.task_sections import task_tables
 from workbench.render.json_lines import json_lines, json_value
 
 __all__ = ["diff_json", "matrix_json"]
@@ -40,11 +41,10 @@ def diff_json(diff: Comparison, aside: bool = False) -> Iterator[str]:
     }
     head = {"a": _run(diff.a), "b": _run(diff.b), "baseline": diff.baseline and _run(diff.baseline)}
     return json_lines(
-        {**head, "database_revision": diff.a.db.revision, "summary": summary},
+        {**head, "database_revision": diff.a.db.revision, "notices": diff.notices, "summary": summary},
         {
             "changes": map(_row, diff.rows()),
-            "layout": (row._asdict() for row in diff.moved),
-            "unmatched": (row._asdict() for row in diff.unmatched_bits),
+            **task_tables(diff),
             **({"set_aside": map(_row, diff.aside_rows())} if aside else {}),
         },
     )
@@ -57,6 +57,11 @@ def matrix_json(matrix: Matrix) -> Iterator[str]:
         {"name": r.name, "task": r.task, "seq": r.seq, "values": list(map(json_value, r.values))} for r in matrix.rows
     )
     return json_lines(
-        {"runs": runs, "database_revision": matrix.runs[0].db.revision, "approximate": matrix.approximate},
+        {
+            "runs": runs,
+            "database_revision": matrix.runs[0].db.revision,
+            "approximate": matrix.approximate,
+            "notices": matrix.notices,
+        },
         {"rows": rows},
     )

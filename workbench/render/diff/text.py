@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterable, Iterator
 
 from workbench.core.text import printable
 from workbench.render.columns import aligned
-from workbench.render.diff.report import Section
+from workbench.render.diff.sections import Section
 
 __all__ = ["markdown_lines", "text_lines"]
 

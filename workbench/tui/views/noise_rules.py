@@ -1,6 +1,7 @@
 """What the diff and the matrix share: noise rules that toggle live."""
 
 from collections.abc import Mapping
+from dataclasses import replace
 from pathlib import Path
 from typing import ClassVar
 
@@ -18,7 +19,17 @@ from workbench.tui.widgets.bars import Bar, Button, TextBar
 
 __all__ = ["ComparingView", "RuleBar"]
 
-_KEYS = {"polls": "P", "addresses": "A", "volatile": "V", "baseline": "B", "interleaving": "I", "position": "O"}
+_KEYS = {
+    "polls": "P",
+    "addresses": "A",
+    "volatile": "V",
+    "baseline": "B",
+    "interleaving": "I",
+    "position": "O",
+    "defaults": "D",
+    "unused": "U",
+    "slots": "S",
+}
 _REPORTS = {".md": "markdown", ".html": "html", ".json": "json", ".txt": "text"}
 
 
@@ -82,6 +93,8 @@ class ComparingView(View):
         has_events = not any(run.is_program for run in self.opened.runs)
         idle = {"baseline"} if self.opened.baseline is None else set()
         idle |= set() if has_events else {"polls", "addresses", "interleaving"}
+        if len({run.chip.generation for run in self.opened.runs} - {None}) < 2:
+            idle |= {"defaults", "unused", "slots"}
         self.rule_bar.show({rule: rule in self.options.rules for rule in _KEYS if rule not in idle}, counts)
 
     def show_cancelled(self) -> None:
@@ -92,6 +105,6 @@ class ComparingView(View):
         if rule == "baseline" and self.opened.baseline is None:
             self.app.say("There is no baseline; start with --baseline and a repeat of the first run")
             return
-        self.options = Options(self.options.rules ^ {rule}, blocks=self.options.blocks)
+        self.options = replace(self.options, rules=self.options.rules ^ {rule})
         self.app.say(f"{'Setting aside' if rule in self.options.rules else 'Comparing'} {RULES[rule]}")
         self.load()
