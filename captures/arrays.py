@@ -7,7 +7,18 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
-__all__ = ["Mask", "Numbers", "coded_text", "factorize", "rows_by_key", "text_codes", "to_arrow", "to_numpy", "to_text"]
+__all__ = [
+    "Mask",
+    "Numbers",
+    "coded_text",
+    "factorize",
+    "rows_by_key",
+    "text_codes",
+    "to_arrow",
+    "to_bytes",
+    "to_numpy",
+    "to_text",
+]
 
 Numbers = NDArray[Any]
 Mask = NDArray[np.bool_]
@@ -46,14 +57,21 @@ def to_numpy(array: pa.Array) -> tuple[Numbers, Mask]:
     return (np.where(valid, values, 0) if dtype.kind == "f" else values * valid), valid
 
 
+def to_bytes(items: Sequence[bytes | None]) -> pa.Array:
+    """An Arrow array of byte strings."""
+    present = [item or b"" for item in items]
+    offsets = np.zeros(len(items) + 1, np.int32)
+    np.cumsum(np.fromiter(map(len, present), np.int32, len(items)), out=offsets[1:])
+    valid = _bitmap(np.array([item is not None for item in items], np.bool_)) if None in items else None
+    buffers = [valid, pa.py_buffer(offsets), pa.py_buffer(b"".join(present))]
+    return pa.Array.from_buffers(pa.binary(), len(items), buffers)
+
+
 def to_text(texts: Sequence[str | None]) -> pa.Array:
     """An Arrow array of strings."""
-    encoded = [(text or "").encode(errors="backslashreplace") for text in texts]
-    offsets = np.zeros(len(encoded) + 1, np.int32)
-    np.cumsum(np.fromiter(map(len, encoded), np.int32, len(encoded)), out=offsets[1:])
-    valid = _bitmap(np.array([text is not None for text in texts], np.bool_)) if None in texts else None
-    buffers = [valid, pa.py_buffer(offsets), pa.py_buffer(b"".join(encoded))]
-    return pa.Array.from_buffers(pa.string(), len(encoded), buffers)
+    return to_bytes([None if text is None else text.encode(errors="backslashreplace") for text in texts]).view(
+        pa.string()
+    )
 
 
 def coded_text(codes: Numbers, texts: Sequence[str | None]) -> pa.Array:

@@ -11,7 +11,7 @@ from captures.errors import InputError
 __all__ = ["CUT_SHORT", "FORMAT_VERSION", "KINDS", "PIECE", "TASKS", "UNMAPPED", "CaptureInfo", "attrs_of"]
 
 FORMAT_VERSION = 1
-KINDS = ("read", "write", "irq", "queue", "memory", "mark")
+KINDS = ("read", "write", "irq", "queue", "memory", "mark", "text")
 
 # Bits of the `flags` column.
 PIECE = 1

@@ -8,7 +8,19 @@ from typing import NamedTuple
 
 from captures.events import KINDS
 
-__all__ = ["TIME_UNITS", "Bare", "Cell", "Hex", "is_empty", "read_kind", "read_number", "read_time", "read_width"]
+__all__ = [
+    "TIME_UNITS",
+    "Bare",
+    "Cell",
+    "Hex",
+    "comma_groups_thousands",
+    "has_unclear_comma",
+    "is_empty",
+    "read_kind",
+    "read_number",
+    "read_time",
+    "read_width",
+]
 
 Cell = str | int
 
@@ -30,6 +42,8 @@ _HEX = re.compile(r"(?:0x|\$)([0-9a-f][0-9a-f_]*)(?:u?l{0,2})|([0-9a-f]+)h")
 _GROUPED = re.compile(r"[1-9][0-9]{0,2}([,. '_\u2019])[0-9]{3}(?:\1[0-9]{3})*")
 _WIDTH = re.compile(r"(?:0x([0-9a-f]{1,2})|u?([0-9]{1,3})(?:[.,]0+)?)[ -]*(bit|byte)?s?")
 _TIME = re.compile(r"(-?[0-9]{1,20}(?:\.[0-9]{0,30})?(?:e[-+]?[0-9]{1,2})?) *([a-zμ]*)")
+_ONE_COMMA = re.compile(r"-?[1-9][0-9]{0,2},[0-9]{3} *([a-zμ]*)")
+_THOUSANDS = re.compile(r"-?[1-9][0-9]{0,2}(?:,[0-9]{3})+(?:,[0-9]{3}|\.[0-9]+) *[a-zμ]*")
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 
 
@@ -107,6 +121,8 @@ def read_time(cell: Cell, unit: str | None) -> int | None:
     text = str(cell).casefold()
     if _GROUPED.fullmatch(text) and (len(re.findall("[^0-9]", text)) > 1 or unit == "ns"):
         text = re.sub("[^0-9]", "", text)
+    elif _THOUSANDS.fullmatch(text) or (text.endswith("ns") and _ONE_COMMA.fullmatch(text)):
+        text = text.replace(",", "")
     if match := _TIME.fullmatch(text.replace(",", ".")):
         scale = TIME_UNITS.get(match[2] or unit or "")
         if scale is None:
@@ -118,6 +134,20 @@ def read_time(cell: Cell, unit: str | None) -> int | None:
     if abs(time) >= 2**63:
         raise ValueError("its time is out of range")
     return time
+
+
+def has_unclear_comma(text: str, unit: str | None) -> bool:
+    """Whether a time is such as "1,024", which `read_time` takes for a fraction."""
+    match = _ONE_COMMA.fullmatch(text.casefold()) if "," in text else None
+    return match is not None and (match[1] or unit) != "ns"
+
+
+def comma_groups_thousands(text: str) -> bool | None:
+    """What a time shows of its column's commas: "1,024.5" and "0.5" that they group, "0,5" that they don't."""
+    text = text.casefold()
+    if _THOUSANDS.fullmatch(text) or ("." in text and _TIME.fullmatch(text)):
+        return True
+    return False if "," in text and _TIME.fullmatch(text.replace(",", ".")) and not _ONE_COMMA.fullmatch(text) else None
 
 
 def _without_exponent(text: str) -> str:

@@ -43,7 +43,9 @@ def _record(number: int, line: str, start: int) -> Record | None:
     try:
         pairs, end = _DECODER.raw_decode(line, start)
     except (ValueError, RecursionError) as error:
-        return Record(number, {}, (), fault=f"it is not JSON ({getattr(error, 'msg', 'too large or too deep')})")
+        return Record(
+            number, {}, (), line.strip(), f"it is not JSON ({getattr(error, 'msg', 'too large or too deep')})"
+        )
     columns, is_access = _columns(tuple(key for key, _ in pairs))
     if not is_access and len(columns.keys() & {"kind", "addr", "offset", "value", "name"}) < 2:
         return None

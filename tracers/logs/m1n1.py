@@ -5,28 +5,38 @@ Rests on proxyclient/m1n1/trace/__init__.py and hv/__init__.py, in every form th
 
 import json
 import re
+from collections.abc import Iterable, Iterator, Sequence
+
+import pyarrow as pa
 
 from captures.events import PIECE
 from tracers.logs.fields import END, HEX, Fields, Ignored, digits, note_of, unreadable, width_of
+from tracers.logs.m1n1_mailbox import Mailboxes
+from tracers.logs.m1n1_tracers import SPELLED, attrs_of_spelled, indices, pmgr_line, tracer_line
+from tracers.logs.maps import MappedRange
 from tracers.logs.reader import LineReader
 from tracers.logs.rows import Rows
+from tracers.logs.source import Chunk
 
 __all__ = ["M1n1Reader"]
 
 _KINDS = {"R": "read", "W": "write"}
 _START = re.compile(
     r"MMIO:\s*+(?:[RW](?![A-Za-z])|$)|(?:PMGR|CPUSTART|CPU\s++STATE|RVBAR)\s++[RW](?:\s++[0-9a-fA-F]|\s*$)"
+    rf"|CPU\s++W\s++{HEX}\+|PMGR:\s*+[RW](?![A-Za-z])"
 )
 _PREFIX = re.compile(
     rf"(?=\[)(?:\[0x(?P<ticks>{HEX})\]\s*+(?=\[))?(?:\[cpu\s*+(?P<cpu>[0-9]++)\]\s*+)?"
     rf"(?:\[(?:0x(?P<pc>{HEX})|(?P<tracer>[A-Za-z_][^\s\[\]]*+))\]\s*+)?$"
 )
-_NESTED = r"(?:[^()]|\([^()]*+\))*+"
+# Of the hypervisor's own lines, those that tell of devices. Its other traps fill every boot.
+_HYPERVISOR = re.compile(r"(?:Pass|Skip):\s++msr\s++TLBI|MMIO\s++(?:read|write)\s++failed:")
+_TRACER = re.compile(r"\[(?P<tracer>[A-Za-z_][^\s\[\]]*+)\]\s*+(?=\S)")
 _ACCESS = re.compile(
     rf"MMIO:\s*+(?P<kind>[RW])(?:\.(?P<width>[0-9]++))?\s*+(?P<piece>\+)?\s*+"
     rf"(?:0[xX](?P<addr>{HEX})\s*+(?:\((?P<device>[^,]*+),\s*+offset\s*+(?:0[xX](?P<offset>{HEX})|-0[xX]{HEX})\s*+\))?"
     rf"|(?P<name>[A-Za-z_][\w.]*+)(?P<index>\[\(?[0-9][0-9,\s]*+\)?\])?)"
-    rf"\s*+=\s*+0[xX](?P<value>{HEX}){END}(?(name)(?:\s*+\((?:\w++=(?:[^()]|\({_NESTED}\))*+)?\))?)"
+    rf"\s*+=\s*+0[xX](?P<value>{HEX}){END}(?(name){SPELLED})"
 )
 _GUARDED = re.compile(
     rf"(?P<guard>\w+)(?:\s++STATE)?\s++(?P<kind>[RW])\s++(?P<base>{HEX})\+(?P<offset>{HEX}):(?P<bits>[0-9]++)"
@@ -36,29 +46,45 @@ _IRQ = re.compile(r"(?<![A-Za-z_])IRQ:\s++(?P<device>[^:]{1,100}):\s++(?P<number
 
 
 class M1n1Reader(LineReader):
-    """Accesses, guarded registers and interrupts. The `p.write32(...)` echoes of a `-l` file are other lines."""
+    """Accesses, messages, interrupts and what else tracers say. A `-l` file's `p.write32(...)` are other lines."""
 
     name = "m1n1"
     clock = "the target's CNTPCT_EL0, taken to tick at 24 MHz"
-    keywords = ("MMIO:", "PMGR", "CPUSTART", "CPU STATE", "RVBAR", "IRQ:")
+    keywords = (
+        "MMIO:",
+        "PMGR",
+        "CPUSTART",
+        "CPU STATE",
+        "CPU W",
+        "RVBAR",
+        "IRQ:",
+        "Tracer",
+        "@/",
+        "] [",
+        "TLBI",
+        "failed:",
+    )
+
+    def __init__(self, maps: Sequence[MappedRange] = ()) -> None:
+        super().__init__(maps)
+        self._mailboxes = Mailboxes()
+        self._last_pin: tuple[object, ...] = ()
 
     def parse(self, line: str) -> Fields | None:
         start = _START.search(line)
         if start is None:
-            return _interrupt(line)
+            return _interrupt(line) or _logged(line)
         at = start.start()
+        if line.startswith("PMGR:", at):
+            return _origin(line, at)[0] | pmgr_line(line, at)
         match = (_ACCESS if line.startswith("MMIO", at) else _GUARDED).match(line, at)
         if match is None:
             return unreadable("it is incomplete or damaged")
         if _ACCESS.search(line, match.end(), match.end() + 500):
             return unreadable("two accesses ran together")
-        prefix = _PREFIX.search(line, max(0, at - 300), at)
-        fields: Fields = {
-            "before": Ignored(0, prefix.start() if prefix else at),
+        fields, tracer = _origin(line, at)
+        fields |= {
             "kind": _KINDS[match["kind"]],
-            "ticks": digits(prefix, "ticks"),
-            "cpu": digits(prefix, "cpu", 10),
-            "pc": digits(prefix, "pc"),
             "value": digits(match, "value"),
             "note": note_of(line[match.end() :]),
         }
@@ -66,18 +92,30 @@ class M1n1Reader(LineReader):
             return fields | _guarded(match)
         if match["name"] and line[match.end() :].lstrip().startswith("(") and ")" not in line[match.end() :]:
             fields["note"] = None  # A list of fields that was cut off.
-        tracer = prefix and prefix["tracer"]
-        device = (match["device"] or "").strip() or (tracer.rpartition("@")[2] if tracer else "")
+        device = (match["device"] or "").strip() or tracer.rpartition("@")[2]
         known = device not in ("", "unknown")
         return fields | {
             "device": device if known else None,
             "addr": digits(match, "addr"),
             "offset": digits(match, "offset") if known or not match["offset"] else Ignored(*match.span("offset"), 16),
             "width": match["width"] and width_of(match["width"]),
-            "name": match["name"] and match["name"] + _indices(match["index"]),
+            "name": match["name"] and match["name"] + indices(match["index"]),
             "flags": PIECE if match["piece"] else None,
-            "decoded": Ignored(match.end("value"), match.end(), 16),
+            "attrs": attrs_of_spelled(match["spelled"]),
+            "pin": 1 if match["name"] == "PIN" else None,
         }
+
+    def read(self, chunks: Iterable[Chunk]) -> Iterator[pa.RecordBatch]:
+        # A chunk is held while its last message may yet be named by a line of the next.
+        held = None
+        for rows in self.refined(chunks):
+            if held is not None:
+                yield self.finish(held)
+            held = rows if self._mailboxes.waits_in(rows) else None
+            if held is None:
+                yield self.finish(rows)
+        if held is not None:
+            yield self.finish(held)
 
     def refine(self, rows: Rows) -> None:
         rows.trim_values()  # m1n1 prints all 64 bits of a SIMD register, however few of them were stored.
@@ -86,11 +124,39 @@ class M1n1Reader(LineReader):
             ticks.values *= 125
             ticks.values //= 3
             rows.numbers["time_ns"] = ticks
+        self._mailboxes.refine(rows)
+        self._drop_repeated_pins(rows)
+
+    def _drop_repeated_pins(self, rows: Rows) -> None:
+        """At verbosity 3, the GPIO tracer prints an access as `PIN[n]`, and again by the pin's name."""
+        pin = rows.numbers.get("pin")
+        for row, line, which, *access in rows.each(pin.valid, "line", "pin", "kind", "device", "value") if pin else ():
+            if which == 2 and self._last_pin[1:] == tuple(access) and self._last_pin[0] == line - 1:
+                rows.text("kind").codes[row] = -1
+            self._last_pin = (line, *access) if which == 1 else ()
 
 
-def _indices(text: str | None) -> str:
-    """`[(2, 0)]`, as m1n1 prints an element of an array of arrays, is `[2][0]`."""
-    return "".join(f"[{number}]" for number in re.findall("[0-9]+", text or ""))
+def _origin(line: str, at: int) -> tuple[Fields, str]:
+    """The fields of what stands before a message, and the tracer that it names, if any."""
+    prefix = _PREFIX.search(line, max(0, at - 300), at)
+    fields: Fields = {
+        "before": Ignored(0, prefix.start() if prefix else at),
+        "ticks": digits(prefix, "ticks"),
+        "cpu": digits(prefix, "cpu", 10),
+        "pc": digits(prefix, "pc"),
+    }
+    return fields, (prefix and prefix["tracer"]) or ""
+
+
+def _logged(line: str) -> Fields | None:
+    """A line of `Tracer.log`. A guest's `[drm]` looks much the same, but has no cpu, path or "Tracer" to it."""
+    for match in _TRACER.finditer(line, 0, 1000):
+        fields, tracer = _origin(line, match.end())
+        if tracer and not re.fullmatch("cpu[0-9]+", tracer) and (fields["cpu"] or re.search("@/|Tracer", tracer)):
+            return fields | tracer_line(line, match.end(), tracer)
+    if found := _HYPERVISOR.search(line):
+        return _origin(line, found.start())[0] | {"kind": "text", "name": " ".join(line[found.start() :].split())}
+    return None
 
 
 def _guarded(match: re.Match[str]) -> Fields:

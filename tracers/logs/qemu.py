@@ -24,7 +24,7 @@ _MEMORY = (
 )
 _COMPLETION = "cid {value:d} cqid {ring:d}(?: dw0 {dw0:p} dw1 {dw1:p})? status (?P<status>(?:0x)?[0-9a-f]{1,4})"
 _RAISED = "(?:1|(?P<no_event>0))"
-_REGION = r"\((?P<device>[^\s+]++)\+{offset:x},"
+_REGION = r"\((?P<device>[^\s,][^,]{0,300}?)\+{offset:x},"
 _GICV3 = r"GICv3 ICC_IAR[01] read cpu {cpu:x} value {value:x}"
 # A trace point's kind and device, then its text. Kinds that no capture has only help to link the others.
 _POINTS: dict[str, tuple[str, str | None, str]] = {
@@ -32,8 +32,10 @@ _POINTS: dict[str, tuple[str, str | None, str]] = {
     "memory_region_ops_write": ("write", None, _MEMORY),
     "vfio_region_read": ("read", None, _REGION + r" {width:w}\) = {value:x}"),
     "vfio_region_write": ("write", None, _REGION + r" {value:x}, {width:w}\)"),
-    "vfio_msi_interrupt": ("irq", None, r"\((?P<device>[^\s)]++)\) vector {value:d}(?: {host:p}/{data:p})?"),
-    "vfio_intx_interrupt": ("irq", None, r"\((?P<device>[^\s)]++)\) Pin [A-D]"),
+    "virtio_mmio_read": ("read", "virtio-mmio", "virtio_mmio_read offset {offset:x}"),
+    "virtio_mmio_write_offset": ("write", "virtio-mmio", "virtio_mmio_write offset {offset:x} value {value:x}"),
+    "vfio_msi_interrupt": ("irq", None, r"\((?P<device>[^)]++)\) vector {value:d}(?: {host:p}/{data:p})?"),
+    "vfio_intx_interrupt": ("irq", None, r"\((?P<device>[^)]++)\) Pin [A-D]"),
     "pci_nvme_mmio_doorbell_sq": ("queue", "nvme", "sqid {ring:d} new_tail {value:d}"),
     "pci_nvme_mmio_doorbell_cq": ("queue", "nvme", "cqid {ring:d} new_head {value:d}"),
     "pci_nvme_enqueue_req_completion": ("queue", "nvme", _COMPLETION),
@@ -66,6 +68,13 @@ _FORMS = {
 }
 _HOLE = re.compile(r"\{(\w+):([dwxp])\}")
 _START = re.compile(rf"(?<![A-Za-z0-9_])({'|'.join(_POINTS)})(?:\s++|$)")
+# hw/misc/unimp.c, under `-d unimp`. Before QEMU 5.2 the value came before the offset.
+_UNIMP_START = re.compile(r": unimplemented device (?P<kind>read|write)\b")
+_UNIMP = re.compile(
+    rf"\s++\(size (?P<width>[0-9]++),(?: value 0x(?P<early>{HEX}),)? offset 0x(?P<offset>{HEX})"
+    rf"(?:, value 0x(?P<value>{HEX}))?\)"
+)
+_UNIMP_PREFIX = re.compile(r"(?:.*?(?:[0-9]@[0-9.]++:|T[0-9:.]{8,}+(?:Z|[-+][0-9:]{2,5})\s))?[\s#>*]*+(?://\s*+)?")
 _STAMP = re.compile(rf"(?<![0-9])[0-9]++@{SECONDS}:\s*+$")
 _ISO = re.compile(
     r"(?P<minute>[0-9]{4}-[0-9]{2}-[0-9]{2}T[0-9]{2}:[0-9]{2}):(?P<seconds>[0-9]{2})(?:\.(?P<fraction>[0-9]++))?"
@@ -78,11 +87,12 @@ class QemuReader(LineReader):
 
     name = "qemu"
     clock = "the host's wall clock"
-    keywords = TRACE_POINTS
+    keywords = (*TRACE_POINTS, "unimplemented device")
 
     def __init__(self, maps: Sequence[MappedRange] = ()) -> None:
         super().__init__(maps)
         self._links = QueueLinks()
+        self._traced_in_full: set[tuple[str, str]] = set()
 
     def feed_bytes(self, lines: bytes) -> pa.RecordBatch:
         """The events of the next whole lines from a running QEMU. A `link` counts events from this reader's first."""
@@ -91,7 +101,7 @@ class QemuReader(LineReader):
     def parse(self, line: str) -> Fields | None:
         start = _START.search(line)
         if start is None:
-            return None
+            return _unimplemented(line)
         point = start[1]
         kind, device, text = _POINTS[point]
         match = re.compile(_pattern(text)).match(line, start.end())
@@ -108,6 +118,7 @@ class QemuReader(LineReader):
             "kind": "lowered" if groups.get("no_event") else kind,
             "device": groups.get("device") or device,
             "point": None if kind in ("read", "write") else point,
+            "brief": 1 if point.startswith("virtio_mmio") and kind != "irq" else None,
             "name": point if kind == "irq" else None,
             "note": note_of(line[match.end() :]),
         }
@@ -134,12 +145,23 @@ class QemuReader(LineReader):
         # An interrupt controller answers 1020 to 1023 when it has nothing to deliver.
         spurious = rows.text("device").among("gic", "gicv3") & (rows.number("value").values >> 2 == 255)
         rows.text("kind").codes[spurious & rows.text("kind").among("irq")] = -1
+        self._drop_brief_repeats(rows)
         self._links.link(rows, self.account.events)
         addr, device = rows.number("addr"), rows.text("device")
         if device.words and addr.valid.any():
             sizes = np.array([*(self._region_sizes.get(name, 0) for name in device.words), 0], np.uint64)[device.codes]
             known = addr.valid & (sizes > 0)
             rows.number("offset").put(known, (addr.values & sizes - 1)[known])
+
+    def _drop_brief_repeats(self, rows: Rows) -> None:
+        """A device's own line repeats, with less in it, an access that `memory_region_ops_*` has too."""
+        if brief := rows.numbers.get("brief"):
+            kind, device = rows.text("kind"), rows.text("device")
+            for action, name in {(action, name) for _, action, name in rows.each(brief.valid, "kind", "device")}:
+                same = kind.among(action) & device.among(name)
+                if (action, name) in self._traced_in_full or (same & rows.number("addr").valid).any():
+                    self._traced_in_full.add((action, name))
+                    kind.codes[same & brief.valid] = -1
 
     @cached_property
     def _region_sizes(self) -> dict[str, int]:
@@ -156,6 +178,26 @@ class QemuReader(LineReader):
 
 def _pattern(text: str) -> str:
     return _HOLE.sub(lambda hole: _FORMS[hole[2]].format(hole[1]), text.replace(" ", r"\s++")) + END
+
+
+def _unimplemented(line: str) -> Fields | None:
+    start = _UNIMP_START.search(line)
+    if start is None:
+        return None
+    match, prefix = _UNIMP.match(line, start.end()), _UNIMP_PREFIX.match(line, 0, start.start())
+    if not match or not prefix or bool(match["value"] or match["early"]) != (start["kind"] == "write"):
+        return unreadable("it is incomplete or damaged")
+    if _UNIMP_START.search(line, match.end()):
+        return unreadable("two events ran together")
+    return _time(line, prefix.end()) | {
+        "kind": start["kind"],
+        "device": line[prefix.end() : start.start()] or None,
+        "width": width_of(match["width"]),
+        "offset": digits(match, "offset"),
+        "value": digits(match, "value") or digits(match, "early"),
+        "brief": 1,
+        "note": note_of(line[match.end() :]),
+    }
 
 
 def _time(line: str, end: int) -> Fields:

@@ -57,8 +57,8 @@ class Reader(ABC):
     def finish(self, rows: Rows) -> pa.RecordBatch:
         """Enter rows in the account, apply the user's maps, and give the events among them."""
         kind = rows.text("kind")
-        for _, line, cause in rows.each(kind.among(UNREADABLE), "line", "name"):
-            self.account.reject(line, cause)
+        for _, line, cause, text in rows.each(kind.among(UNREADABLE), "line", "name", "text"):
+            self.account.reject(line, cause, text or "")
         for _, line, count in rows.each(kind.among(LOST), "line", "value"):
             self.account.lose(line, count or 0)
         keep = np.zeros(len(rows), bool)

@@ -76,7 +76,7 @@ def read_log(
     reader.account.lines = source.lines
     info.clock = reader.clock if reader.timed else None
     info.notices += reader.account.notices()
-    info.details["account"] = reader.account.summary()
+    info.details |= reader.account.details()
 
 
 @lru_cache(maxsize=1)

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from captures.arrays import Mask, Numbers, coded_text, to_arrow, to_text
+from captures.arrays import Mask, Numbers, coded_text, to_arrow, to_bytes, to_text
 from captures.schema import SCHEMA, TEXT, batch_from_columns
 
 __all__ = ["NumberColumn", "Rows", "TextColumn"]
@@ -50,6 +50,10 @@ class TextColumn:
         """The code of a word, which is added if new."""
         return self.words.setdefault(word, len(self.words))
 
+    def put(self, where: Any, word: str) -> None:
+        """Set some rows."""
+        self.codes[where] = self.code(word)
+
     def among(self, *words: str) -> Mask:
         """Which rows hold one of these words."""
         found = np.zeros(len(self.codes), bool)
@@ -66,6 +70,8 @@ class Rows:
     line: Numbers
     numbers: dict[str, NumberColumn] = field(default_factory=dict)
     texts: dict[str, TextColumn] = field(default_factory=dict)
+    data: dict[int, bytes] = field(default_factory=dict)
+    """The bytes of the rows that have any."""
 
     @classmethod
     def of(cls, lines: Sequence[int], columns: Mapping[str, Sequence[Any]]) -> Rows:
@@ -132,6 +138,8 @@ class Rows:
                 columns[column.name] = to_arrow(values, None if numbers.valid.all() else numbers.valid[at])
             elif texts := self.texts.get(column.name):
                 columns[column.name] = _arrow_texts(texts.codes[at], list(texts.words), column.type)
+        if self.data:
+            columns["data"] = to_bytes([self.data.get(row) for row in np.flatnonzero(keep).tolist()])
         return batch_from_columns(columns)
 
 

@@ -162,7 +162,7 @@ def _compile(line: bytes, text: str, fields: Fields) -> _Template:
                 raise ValueError(f"its {name if name in SCHEMA.names else 'number'} is out of range")
             numbers[name] = np.array([0, value >> 32 & 0xFFFFFFFF, value & 0xFFFFFFFF], np.int64).tobytes()
     if texts.get("kind") == UNREADABLE:
-        texts["name"] = f"{texts['name']}: {text.strip()[:160]!r}"
+        texts["text"] = text.strip()
     return _Template(bytes(mask), texts, numbers, texts.get("kind") in KINDS and _is_open_ended(text, fields))
 
 

@@ -9,7 +9,18 @@ import pyarrow as pa
 
 from captures.errors import InputError
 from captures.events import CUT_SHORT
-from tracers.logs.cells import Bare, Cell, Hex, is_empty, read_kind, read_number, read_time, read_width
+from tracers.logs.cells import (
+    Bare,
+    Cell,
+    Hex,
+    comma_groups_thousands,
+    has_unclear_comma,
+    is_empty,
+    read_kind,
+    read_number,
+    read_time,
+    read_width,
+)
 from tracers.logs.columns import Heading
 from tracers.logs.fields import UNREADABLE, note_of
 from tracers.logs.maps import MappedRange
@@ -49,6 +60,7 @@ class TabularReader(Reader):
         super().__init__(maps)
         self._bases: dict[str, int] = {}
         self._width_unit: str | None = None
+        self._comma_groups: bool | None = None
 
     @abstractmethod
     def records(self, chunks: Iterable[Chunk]) -> Iterator[Record]:
@@ -66,7 +78,8 @@ class TabularReader(Reader):
         while batch := list(islice(events, _BATCH_ROWS)):
             self._settle_bases(batch)
             self._settle_widths(batch)
-            names = set().union(*batch) - {"line", "unsettled_width"}
+            self._settle_times(batch)
+            names = set().union(*batch) - {"line", "unsettled_width", "time_cell"}
             columns = {name: [event.get(name) for event in batch] for name in names}
             yield self.finish(Rows.of([event["line"] for event in batch], columns))
 
@@ -79,7 +92,8 @@ class TabularReader(Reader):
             raise
         except ValueError as error:
             if record.fault or _has_place(record) or _has_kind(record):
-                return {"line": record.line, "kind": UNREADABLE, "name": str(error)}
+                text = ", ".join(map(str, record.cells)) or record.note
+                return {"line": record.line, "kind": UNREADABLE, "name": str(error), "text": text or None}
             return None
 
     def _event(self, record: Record) -> Event:
@@ -108,7 +122,7 @@ class TabularReader(Reader):
             elif role == "cpu":
                 event["cpu"] = _cpu(cell)
             elif role == "time":
-                event["time_ns"] = self._time(cell, column)
+                event["time_ns"], event["time_cell"] = self._time(cell, column), (str(cell), column)
         if kind in ("read", "write"):
             _check_access(event, record, cells)
         if any(notes):
@@ -162,9 +176,29 @@ class TabularReader(Reader):
                         f"call it {role}_hex if that is wrong, or {role}_dec"
                     )
             for event in found:
-                event[role] = int(event[role].text, self._bases.get(role, 10))
+                text = event[role].text
+                event[role] = int(text, self._bases.get(role, 10))
                 if event[role] >= 2**64:
-                    event |= {"kind": UNREADABLE, "name": f"its {role} has more than 64 bits"}
+                    event |= {"kind": UNREADABLE, "name": f"its {role} has more than 64 bits", "text": text}
+
+    def _settle_times(self, events: list[Event]) -> None:
+        """The comma of "1,024" marks thousands or a fraction. The column's other times may show which."""
+        timed = [(event, *event["time_cell"]) for event in events if event.get("time_ns") is not None]
+        unclear = [(event, text, column) for event, text, column in timed if has_unclear_comma(text, column.unit)]
+        if self._comma_groups is None:
+            shown = {comma_groups_thousands(text) for _, text, _ in timed} - {None}
+            if len(shown) == 1:
+                self._comma_groups = shown.pop()
+            elif unclear:
+                # A program that prints three decimals prints them for every time.
+                self._comma_groups = any(text.isdigit() and 0 < int(text) < 1000 for _, text, _ in timed)
+                event, text, column = unclear[0]
+                self.account.warn(
+                    f"the comma in {column.key}, as in {text} on line {event['line']}, may mark thousands or a "
+                    f"fraction; it is read as {text.replace(',', '' if self._comma_groups else '.')}"
+                )
+        for event, text, column in unclear if self._comma_groups else ():
+            event["time_ns"] = read_time(text.replace(",", ""), column.unit)
 
     def _settle_widths(self, events: list[Event]) -> None:
         """Widths of 1, 2 or 4 are bytes, and of 16, 32 or 64 alone are bits. With only 8, a large value decides."""

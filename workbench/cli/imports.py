@@ -25,6 +25,7 @@ _KIND_NOUNS = {
     "queue": "queue event",
     "memory": "snapshot",
     "mark": "mark",
+    "text": "text line",
 }
 
 

@@ -23,9 +23,14 @@ NAMED = {"kind": "read", "name": "TCR[3]", "width": 4, "value": 0x80}
         ("MMIO: R.4   0x10 (unknown, offset 0x10) = 0x0", {"kind": "read", "addr": 16, "width": 4, "value": 0}),
         (
             "[0x16e3600][cpu2] [DARTTracer@/arm-io/dart-ane] MMIO: R.4   TCR[3] = 0x80 (BYPASS=0, MODE=0x1(ON)) # hm",
-            NAMED | {"cpu": 2, "time_ns": 10**9, "device": "/arm-io/dart-ane", "note": "hm"},
+            NAMED
+            | {"cpu": 2, "time_ns": 10**9, "device": "/arm-io/dart-ane", "note": "hm"}
+            | {"attrs": '{"fields": {"BYPASS": 0, "MODE": 1}, "value_names": {"MODE": "ON"}}'},
         ),
-        ("MMIO: R.4   TTBR[(12, 3)] = 0x80 (A=0x1 (B=1(ON)), C=0)", NAMED | {"name": "TTBR[12][3]"}),
+        (
+            "MMIO: R.4   TTBR[(12, 3)] = 0x80 (A=0x1 (B=1(ON)), C=0)",
+            NAMED | {"name": "TTBR[12][3]", "attrs": '{"fields": {"A": 1, "C": 0}}'},
+        ),
         ("MMIO: W.2   0x10 = 0x1122334455667788", {"kind": "write", "addr": 16, "width": 2, "value": 0x7788}),
         (
             "CPU STATE R 210050100+0:64 = 0x13 -> 0x0",
