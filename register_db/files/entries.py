@@ -17,7 +17,7 @@ __all__ = ["FORMAT_VERSION", "Entry", "check_format", "parse_entries", "parse_to
 FORMAT_VERSION = 1
 
 _LONG_FILE = 1500
-_ONE_PART = ("source", "generation", "soc", "device", "structure", "block", "applies")
+_ONE_PART = ("source", "generation", "soc", "device", "structure", "queue", "block", "applies")
 _TWO_PARTS = ("register", "field")
 _SNAKE_CASE = re.compile(r"[a-z][a-z0-9_]*")
 _TYPE_NAMES = {

@@ -8,6 +8,7 @@ from typing import Any, TypeVar
 
 from register_db.errors import DatabaseError, did_you_mean
 from register_db.files.entries import Entry
+from register_db.loading.queues import queue_of, spaces_of, structure_of
 from register_db.loading.stacks import aliases_of, merged, stack_entries
 from register_db.model.chips import Chips, ChipSet, Generation, Soc
 from register_db.model.definitions import (
@@ -26,6 +27,7 @@ from register_db.model.definitions import (
     Span,
     Structure,
 )
+from register_db.model.queues import Queue
 
 __all__ = ["MAX_ELEMENTS", "Builder", "parse_bits"]
 
@@ -59,6 +61,7 @@ class Builder:
         self.chips = Chips(self._generations, self._build("soc", self._soc))
         self.devices = self._build("device", self._device)
         self.structures = self._build("structure", self._structure)
+        self.queues = self._build("queue", self._queue)
         self.blocks = self._build("block", self._block)
         self.applies = self._build("applies", self._applies)
         self._named: dict[str, dict[str, Field | None]] = {"register": {}, "field": {}}
@@ -157,12 +160,18 @@ class Builder:
         )
 
     def _structure(self, entry: Entry, _: list[Entry]) -> Structure:
-        entry.allow(("description", "size", "command", "sources"))
         if entry.name in (*DESCRIPTOR_SPACES, *self.devices):
             raise entry.fail("duplicate name: a device or the descriptors' space has it")
-        size, command = (entry.number(key) if key in entry.table else None for key in ("size", "command"))
-        description = entry.get("description", str, default="")
-        return Structure(entry.name, description, size, command, self._credits(entry), entry.file)
+        return structure_of(entry, self._credits(entry))
+
+    def _queue(self, entry: Entry, _: list[Entry]) -> Queue:
+        queue = queue_of(entry, self._chips(entry), self._credits(entry))
+        spaces = {space.name: space for space in spaces_of(queue, entry)}
+        for name in spaces:
+            if name in (*DESCRIPTOR_SPACES, *self.devices, *self.structures):
+                raise entry.fail(f"duplicate name: {name} is already a space")
+        self.structures |= spaces
+        return queue
 
     def _block(self, top: Entry, stack: list[Entry]) -> Block:
         top.allow(("space", "description", "at"))

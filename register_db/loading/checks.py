@@ -7,6 +7,7 @@ from itertools import combinations
 
 from register_db.errors import DatabaseError
 from register_db.loading.builder import Builder
+from register_db.loading.queue_checks import queue_faults
 from register_db.model.definitions import DESCRIPTOR_SPACES, HEADER, Field, Place
 
 __all__ = ["OverlapError", "find_faults"]
@@ -39,6 +40,7 @@ def find_faults(built: Builder, newest: Collection[str] = ()) -> Iterator[Databa
         yield from _alias_faults(kind, entries.values())
         yield from _overlaps(built, kind, sorted(entries.values(), key=lambda field: field.name in newest))
     yield from _device_faults(built)
+    yield from queue_faults(built)
 
 
 def _place_fault(built: Builder, field: Field, place: Place) -> str | None:

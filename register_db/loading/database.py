@@ -39,6 +39,7 @@ class Database:
         self.chips = built.chips
         self.devices = built.devices
         self.structures = built.structures
+        self.queues = built.queues
         self.applies = built.applies
         self.blocks = built.blocks
         self.folder: Path | None = None

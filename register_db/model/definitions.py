@@ -19,6 +19,7 @@ __all__ = [
     "Device",
     "Field",
     "Instance",
+    "Payload",
     "Place",
     "Source",
     "Span",
@@ -193,15 +194,36 @@ class Device:
 
 
 @dataclass(frozen=True)
+class Payload:
+    """Bytes that start at `addr`, and that a field counts in steps of `unit`."""
+
+    addr: int
+    length: str
+    unit: int = 1
+
+
+@dataclass(frozen=True)
 class Structure:
-    """A layout in memory, such as a firmware command. Its name is the space of its fields."""
+    """A layout in memory, or a part of a message. Its name is the space of its fields."""
 
     name: str
     description: str
     size: int | None = None
     command: int | None = None
+    """Its id, if it extends the structure `command`."""
     sources: tuple[str, ...] = ()
     file: str = field(default="", compare=False)
+    extends: str | None = None
+    ids: tuple[int, ...] = ()
+    """It continues the structure that it extends where that one's selector has one of these values."""
+    direction: str | None = None
+    selector: str | None = None
+    payload: Payload | None = None
+
+    @property
+    def selector_name(self) -> str:
+        """The field that chooses how it goes on. It need not exist."""
+        return self.selector or f"{self.name}.opcode"
 
 
 @dataclass(frozen=True)

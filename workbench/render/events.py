@@ -12,6 +12,7 @@ from decoders.words import short_name
 from register_db import Placed, Value
 from workbench.core.run import RunData
 from workbench.core.text import count_of, printable
+from workbench.render.line_fields import format_line_fields
 
 __all__ = ["EventText", "describe_batch", "describe_event", "format_fields"]
 
@@ -86,6 +87,8 @@ def _other(run: RunData, event: dict[str, Any]) -> tuple[str, str, str, str, lis
 def describe_event(run: RunData, event: dict[str, Any], target: Target | None) -> EventText:
     """Describe a row of raw events. `target` is where it goes if it is an access."""
     verb, device, name, value, details, unknown = _access(event, target) if target else (*_other(run, event), "")
+    if not any(details):
+        details = [format_line_fields(event)]  # the database's fields come first
     details += [f"({words})" for flag, words in _FLAG_WORDS.items() if (event["flags"] or 0) & flag]
     if event["link"] is not None:
         details.append(f"<- #{event['link']}")

@@ -14,6 +14,7 @@ from workbench.core.text import printable
 from workbench.render.ane.tasks import task_data, task_lines
 from workbench.render.events import describe_batch
 from workbench.render.json_lines import json_lines, json_value
+from workbench.render.line_fields import line_fields
 from workbench.render.overview import headline
 from workbench.where import EventFilter, TaskFilter, filter_for
 
@@ -103,4 +104,5 @@ class Listing:
                 elif raw["kind"] == "queue" and (data := run.capture.data_of(raw)):
                     event["data"] = data.hex()
                     fields = [] if raw["value"] is None else describe_command(run.db, run.chip, data)[1]
-                yield {**event, "fields": {placed.name: json_value(value) for placed, value in fields}}
+                named = {placed.name: json_value(value) for placed, value in fields}
+                yield {**event, "fields": named or line_fields(raw)}
