@@ -13,7 +13,7 @@ from register_db import Editor
 _TIMED = """
 import sys, time, tomllib
 from register_db import load
-from register_db.selection import SHIPPED
+from register_db.files.selection import SHIPPED
 start = time.perf_counter()
 {}
 print(time.perf_counter() - start)

@@ -25,7 +25,7 @@ _QUERY = "SELECT register, kind, count(*) AS n, max(value) FROM events GROUP BY 
 
 # Imports are outside the clock on both sides. Loading the database and opening the file are inside.
 _TIMED = """
-import sys, time, pandas, pyarrow.dataset, workbench.loading, workbench.tables.selection, workbench.tables.display
+import sys, time, pandas, pyarrow.dataset, workbench.api.run, workbench.tables.selection, workbench.tables.display
 start = time.perf_counter()
 rows = len({})
 print(time.perf_counter() - start, rows)
