@@ -9,7 +9,7 @@ import struct
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cache
-from typing import Any, NamedTuple
+from typing import Any, ClassVar, NamedTuple
 
 from construct import Array, Int32ul, Struct, this
 
@@ -88,6 +88,9 @@ class Framing:
 
     header_words: int
     closing_record: int | None = None
+    alignment: ClassVar[int] = 4
+    largest_task: ClassVar[int] = 0
+    opening: ClassVar[bytes] = b""
 
     def is_extended(self, last_header_word: Any) -> Any:
         """Whether one more word follows the header."""
@@ -127,6 +130,15 @@ class Framing:
 
     def build_stream(self, tasks: Sequence[Task]) -> bytes:
         """Lay tasks out as a stream, filling in their sizes and links."""
+        stream = bytearray(self.opening)
+        for task, following in zip(tasks, [*tasks[1:], None]):
+            room = task.size + -task.size % self.alignment if following else 0
+            frame = Frame(len(stream) + room, following.size) if following else None
+            stream += self.build_task(self.positioned(task, frame)).ljust(room, b"\0")
+        return bytes(stream)
+
+    def positioned(self, task: Task, following: Frame | None) -> Task:
+        """A task whose header gives its own size, or the place of the next task."""
         raise NotImplementedError
 
     def announces(self, data: bytes) -> bool:
@@ -208,7 +220,8 @@ class _Linked(Framing):
     NEXT_SIZE_AT, NEXT_OFFSET_AT = 4, 28
     LINK = struct.Struct(f"<{NEXT_SIZE_AT}xI{NEXT_OFFSET_AT - NEXT_SIZE_AT - 4}xI")
     ADDRESS, COUNT = Bits(0, 26), Bits(26, 6)
-    ALIGNMENT = 0x100
+    alignment = 0x100
+    largest_task = 4 << NEXT_SIZE.width
 
     def count(self, word: Any) -> Any:
         return self.COUNT.of(word) + 1
@@ -249,16 +262,11 @@ class _Linked(Framing):
         if count is not None:
             raise FramingError(f"the task list ends after {len(seen)} tasks, but {count} were announced", link)
 
-    def build_stream(self, tasks: Sequence[Task]) -> bytes:
-        stream = bytearray()
-        for task, following in zip(tasks, [*tasks[1:], None]):
-            room = task.size + -task.size % self.ALIGNMENT
-            header = list(task.header)
-            size_word = self.NEXT_SIZE_AT // 4
-            header[size_word] = self.NEXT_SIZE.put(header[size_word], following.size // 4 - 1 if following else 0)
-            header[self.NEXT_OFFSET_AT // 4] = len(stream) + room if following else 0
-            stream += self.build_task(task._replace(header=tuple(header))).ljust(room if following else 0, b"\0")
-        return bytes(stream)
+    def positioned(self, task: Task, following: Frame | None) -> Task:
+        header, size_word = list(task.header), self.NEXT_SIZE_AT // 4
+        header[size_word] = self.NEXT_SIZE.put(header[size_word], following.size // 4 - 1 if following else 0)
+        header[self.NEXT_OFFSET_AT // 4] = following.offset if following else 0
+        return task._replace(header=tuple(header))
 
     def is_padding(self, data: bytes, position: int, end: int) -> bool:
         return not _word(data, position) and not any(data[position:end])
@@ -266,7 +274,7 @@ class _Linked(Framing):
     def _measure_first(self, data: bytes) -> int:
         self._need(data, 0, 0, self._header_size(data, 0))
         position: int = self._header_size(data, 0)
-        limit = 4 << self.NEXT_SIZE.width
+        limit = self.largest_task
         while position < len(data) and (word := _word(data, position)):
             stop: int = position + 4 + 4 * self.count(word)
             if stop > limit:
@@ -296,8 +304,9 @@ class _Packed(Framing):
     SIZE = Bits(16, 11)
     INDEX, RUN, MASK, IS_MASKED = Bits(0, 15), Bits(15, 6), Bits(15, 16), Bits(31, 1)
     TAG, SLOT, HAS_SLOT = Bits(21, 10), Bits(23, 6), Bits(29, 1)
-    ALIGNMENT = 16
-    OPENING = (1).to_bytes(16, "little")
+    alignment = 16
+    largest_task = 4 * ((1 << SIZE.width) - 1)
+    opening = (1).to_bytes(16, "little")
 
     def count(self, word: Any) -> Any:
         masked = self.IS_MASKED.of(word)
@@ -327,7 +336,7 @@ class _Packed(Framing):
         return Record(word if slot is None else self.HAS_SLOT.put(self.SLOT.put(word, slot), 1), tuple(values))
 
     def announces(self, data: bytes) -> bool:
-        return data[: len(self.OPENING)] == self.OPENING
+        return data[: len(self.opening)] == self.opening
 
     def position_bits(self) -> dict[int, int]:
         return {0: self.SIZE.mask}
@@ -342,21 +351,17 @@ class _Packed(Framing):
                     self._need(data, found, offset, size)
                 yield Frame(offset, size)
                 found += 1
-            elif offset + self.ALIGNMENT > len(data) and any(data[offset:]):
-                self._need(data, found, offset, self.ALIGNMENT)
-            offset += size + -size % self.ALIGNMENT or self.ALIGNMENT
+            elif offset + self.alignment > len(data) and any(data[offset:]):
+                self._need(data, found, offset, self.alignment)
+            offset += size + -size % self.alignment or self.alignment
         if count is None and found and end % 4:
             raise FramingError(f"cut short: the stream ends inside a word, after task {found - 1}", end, offset)
         if found < (1 if count is None else count):
             wanted = "any task" if count is None else f"task {found} of {count}"
-            raise FramingError(f"cut short: the stream ends before {wanted}", len(data), offset + self.ALIGNMENT)
+            raise FramingError(f"cut short: the stream ends before {wanted}", len(data), offset + self.alignment)
 
-    def build_stream(self, tasks: Sequence[Task]) -> bytes:
-        parts = [self.OPENING]
-        for task in tasks:
-            sized = task._replace(header=(self.SIZE.put(task.header[0], task.size // 4), *task.header[1:]))
-            parts += [bytes(-len(parts[-1]) % self.ALIGNMENT), self.build_task(sized)]
-        return b"".join(parts)
+    def positioned(self, task: Task, following: Frame | None) -> Task:
+        return task._replace(header=(self.SIZE.put(task.header[0], task.size // 4), *task.header[1:]))
 
 
 def framing_for(name: str, header_words: int, closing_record: int | None = None) -> Framing:

@@ -1,0 +1,1 @@
+"""Changing a program: its tasks' words, then the stream around them, then the container around that."""
