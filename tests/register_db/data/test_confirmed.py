@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from itertools import accumulate
 from pathlib import Path
 
+import numpy as np
 import pandas as pd
 import pytest
 
@@ -164,6 +165,36 @@ def expectations(model):
         yield model.tasks - 1, name, value
 
 
+def resnet_additions(chip):
+    """A ReLU follows each. The first reads a result that streams from the task before, and the fourth a stored one."""
+    for task in (6, 10, 14, 19):
+        yield task, "pe.relu", True
+    if chip == "h13":
+        yield from ((6, "l2.src2_type", "chained"), (19, "l2.src2_type", "dma"))
+
+
+def layer_norm(chip):
+    yield from ((1, "pe.nonlinear_mode", "rsqrt"), (1, "pe.epsilon", float(np.float16(1e-5))))
+
+
+NETWORKS = {
+    "h13": {
+        "resnet50_224": resnet_additions,
+        "layer_norm_1x64x8x8": layer_norm,
+        "softmax_1x512x1x1": lambda chip: [(3, "pe.nonlinear_mode", "reciprocal")],
+    },
+    "h14": {"layer_norm_1x1x1x64": layer_norm},
+    "h16": {"resnet50_224": resnet_additions},
+}
+
+
+def checks(corpus, models, chip):
+    """Each file of a generation, with the task, field and value of each thing that its model implies."""
+    yield from ((model.path, list(expectations(model))) for model in models if model.chip == chip)
+    for name, implied in NETWORKS.get(chip, {}).items():
+        yield corpus / "networks" / chip / f"{name}.bin", list(implied(chip))
+
+
 @pytest.fixture(scope="module")
 def models(corpus):
     with (corpus / "programs.csv").open() as rows:
@@ -180,19 +211,19 @@ def models(corpus):
 
 
 @pytest.mark.parametrize("chip", GENERATIONS)
-def test_fields_agree_with_the_compiled_models(models, chip):
+def test_fields_agree_with_the_compiled_models(corpus, models, chip):
     wrong = []
-    for model in (model for model in models if model.chip == chip):
-        tasks = workbench.load(model.path, chip=chip).tasks()
-        for task, name, expected in expectations(model):
+    for path, implied in checks(corpus, models, chip):
+        tasks = workbench.load(path, chip=chip).tasks()
+        for task, name, expected in implied:
             found = tasks[name].iloc[task] if name in tasks else pd.NA
             if pd.isna(found) or found != expected:
-                wrong.append(f"{model.path.name}, task {task}: {name} is {found}, expected {expected}")
+                wrong.append(f"{path.name}, task {task}: {name} is {found}, expected {expected}")
     assert wrong == []
 
 
 @pytest.mark.parametrize("chip", GENERATIONS)
-def test_every_confirmed_place_has_a_check(models, chip):
+def test_every_confirmed_place_has_a_check(corpus, models, chip):
     db = register_db.load()
     confirmed = {
         placed.field.name
@@ -203,9 +234,8 @@ def test_every_confirmed_place_has_a_check(models, chip):
     # Nearly any bits read as zero or false, so such a check confirms nothing.
     checked = {
         name.partition("[")[0]
-        for model in models
-        if model.chip == chip
-        for _, name, expected in expectations(model)
+        for _, implied in checks(corpus, models, chip)
+        for _, name, expected in implied
         if expected
     }
     assert confirmed

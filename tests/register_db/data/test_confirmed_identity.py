@@ -80,5 +80,8 @@ def test_defaults_are_what_h13_writes(corpus, model, blocks, chips):
         if "ne" in blocks:
             # A task with one input leaves the second one's format at 0.
             del assumed["common.in2_format"]
+        else:
+            # The planar engine has no use for it, so H13 writes 0. ResNet-50 checks its default.
+            del assumed["common.channel_group_log2"]
         assert len(assumed) > 10
         assert assumed == {name: old[name] for name in assumed}

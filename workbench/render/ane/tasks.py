@@ -4,12 +4,10 @@ from collections.abc import Iterator
 from itertools import groupby
 from typing import Any, NamedTuple
 
-from decoders.ane.summary import summarize
 from decoders.ane.task_fields import TaskWord, task_words
 from decoders.words import BitRange, Word, bit_runs, decode_word
 from register_db import Placed, Value
 from register_db.model.definitions import DESCRIPTOR_SPACES, bits_text
-from workbench.core.field_names import with_earlier_names
 from workbench.core.run import RunData
 from workbench.render.json_lines import json_value
 
@@ -50,7 +48,7 @@ def task_data(run: RunData, task: int) -> dict[str, Any]:
     return {
         "task": task,
         "submission": submission if submission >= 0 else None,
-        "summary": summarize(with_earlier_names(run.db, values)),
+        "summary": run.summary(task),
         "fields": {name: json_value(value) for name, value in values.items()},
         "unknown_set_bits": unknown,
         "header": list(run.task_set.task(task).header),

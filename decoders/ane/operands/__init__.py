@@ -1,0 +1,68 @@
+"""What each task reads, computes and writes. Dataflow, layers, summaries, checking and running all start here."""
+
+from functools import cached_property
+
+import numpy as np
+
+from decoders.ane.figures import FieldReader, Figure
+from decoders.ane.operands.kernels import TableColumns, WeightColumns
+from decoders.ane.operands.operation import OperationColumns
+from decoders.ane.operands.rows import Operation, Table, TaskOperands, TensorOperand, Weights, row_of
+from decoders.ane.operands.tensors import DST, SRC, SRC2, TensorColumns
+from decoders.ane.task_set import TaskSet
+from register_db import Chip, Database
+
+__all__ = [
+    "Operands",
+    "Operation",
+    "OperationColumns",
+    "Table",
+    "TableColumns",
+    "TaskOperands",
+    "TensorColumns",
+    "TensorOperand",
+    "WeightColumns",
+    "Weights",
+]
+
+_CONSTANTS_SLOT = 1
+
+
+class Operands:
+    """The operands of all tasks as columns, each worked out on first use. `operands[task]` gives one task's."""
+
+    def __init__(self, db: Database, chip: Chip, tasks: TaskSet) -> None:
+        self.fields = FieldReader(db, chip, tasks)
+        self.op = OperationColumns(self.fields)
+        self.src, self.src2, self.dst = (TensorColumns(self.fields, self.op, role) for role in (SRC, SRC2, DST))
+
+    @cached_property
+    def table(self) -> TableColumns:
+        """The activation tables."""
+        return TableColumns(self.fields, self.op, self._is_constant)
+
+    @cached_property
+    def weights(self) -> WeightColumns:
+        """The weights and biases."""
+        return WeightColumns(self.fields, self.op, self.table)
+
+    def _is_constant(self, slot: Figure) -> Figure:
+        """Slot 1 holds the constants. From H16 a section of weights has a slot of its own, after the tensors'."""
+        if self.fields.place("header.kernel_slot0"):
+            return slot.combine(_CONSTANTS_SLOT, np.equal)
+        stream = self.fields.tasks.stream
+        highest = np.zeros(int(stream.max(initial=0)) + 1, np.int64)
+        for tensor in (self.src, self.src2, self.dst):
+            np.maximum.at(highest, stream, tensor.slot.filled(0))
+        return slot.map(lambda slots: (slots == _CONSTANTS_SLOT) | (slots > highest[stream]))
+
+    def __len__(self) -> int:
+        return len(self.fields.tasks)
+
+    def __getitem__(self, task: int) -> TaskOperands:
+        src, src2, dst = (
+            row_of(TensorOperand, columns, task, l2=row_of(TensorOperand, columns.l2, task, l2=None))
+            for columns in (self.src, self.src2, self.dst)
+        )
+        weights, table = row_of(Weights, self.weights, task), row_of(Table, self.table, task)
+        return TaskOperands(row_of(Operation, self.op, task), src, src2, dst, weights, table)
