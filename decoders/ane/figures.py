@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 import pyarrow as pa
@@ -153,6 +154,8 @@ class FieldReader:
         self.db, self.chip, self.tasks = db, chip, tasks
         self._layouts = [db.layout(space, chip) for space in DESCRIPTOR_SPACES]
         self._numbers: dict[str, Figure] = {}
+        self._labels: dict[str, Labels] = {}
+        self._reals: dict[str, NDArray[np.float64]] = {}
         self._last_column: tuple[tuple[str, int], tuple[Numbers, Mask]] | None = None
         self.assumptions: list[str] = []
         """What each bit of `Figure.assumed` stands for."""
@@ -204,13 +207,19 @@ class FieldReader:
         """A floating-point field's value, NaN where unknown."""
         if (placed := self.place(name)) is None:
             return np.full(len(self.tasks), np.nan)
-        words, present = self._column(placed)
-        default = placed.place.default
-        return np.where(present, natural_values(placed, words), np.nan if default is None else float(default))
+        if name not in self._reals:
+            words, present = self._column(placed)
+            default = np.nan if placed.place.default is None else float(placed.place.default)
+            self._reals[name] = np.where(present, natural_values(placed, words), default)
+        return self._reals[name]
 
     def labels(self, name: str) -> Labels:
         """The names of a field's values. A value without a name is unknown."""
-        figure, placed = self.number(name), self.place(name)
+        if name not in self._labels:
+            self._labels[name] = self._name(self.number(name), self.place(name))
+        return self._labels[name]
+
+    def _name(self, figure: Figure, placed: Placed | None) -> Labels:
         names = {number: text for text, number in reversed(list(placed.place.values.items()))} if placed else {}
         codes = np.full(len(self.tasks), -1, np.int64)
         for code, number in enumerate(names):
@@ -230,9 +239,12 @@ class FieldReader:
 
     def values(self, task: int) -> dict[str, Value]:
         """One task's fields by name, with the defaults of those that it leaves out."""
+        return self._defaults | task_values(self.db, self.chip, self.tasks.framing, self.tasks.task(task))
+
+    @cached_property
+    def _defaults(self) -> dict[str, Value]:
         placed = (each for layout in self._layouts for each in layout.fields.values())
-        defaults = {p.name: p.decode(p.encode(p.place.default)) for p in placed if p.place.default is not None}
-        return defaults | task_values(self.db, self.chip, self.tasks.framing, self.tasks.task(task))
+        return {p.name: p.decode(p.encode(p.place.default)) for p in placed if p.place.default is not None}
 
     def _bit(self, assumption: str) -> int:
         if assumption not in self.assumptions and len(self.assumptions) >= _ASSUMPTION_BITS - 1:

@@ -39,6 +39,11 @@ def operation_name(operands: Operands, task: int) -> str:
 
 def _details(operands: Operands, task: int) -> Iterator[str]:
     op = operands.op
+    if op.engine.at(task) is None:
+        # Which fields apply is unknown too.
+        if (activation := operands.fields.labels("ne.nonlinear_mode").at(task)) not in ("none", None):
+            yield str(activation)
+        return
     for words, rows, columns, plain in (
         ("stride", op.stride_y, op.stride_x, "1"),
         ("pad", op.pad_top, op.pad_left, "0"),
@@ -89,7 +94,7 @@ def _shape(tensor: TensorColumns, task: int, in_channels: bool) -> str:
     channels, groups, depth = tensor.channels.at(task), tensor.groups.at(task), tensor.depth.at(task)
     if in_channels:
         channels = channels * groups if channels and groups else None
-    return _text(channels, *([] if depth == 1 else [depth]), tensor.height.at(task), tensor.width.at(task))
+    return _text(channels, *([depth] if depth and depth > 1 else []), tensor.height.at(task), tensor.width.at(task))
 
 
 def describe_operation(operands: Operands, task: int) -> str:
@@ -102,6 +107,11 @@ def summarize_task(operands: Operands, task: int) -> str:
     # A model counts the channels of all a convolution's groups together.
     grouped = bool(operands.op.has_weights.at(task))
     shapes = " -> ".join(_shape(tensor, task, grouped) for tensor in (operands.src, operands.dst))
+    if operands.op.engine.at(task) is None:
+        sizes = [
+            [operands.op.size(f"{end}_{axis}") for axis in ("channels", "height", "width")] for end in ("in", "out")
+        ]
+        shapes = " -> ".join(_text(*(size.at(task) for size in end)) for end in sizes)
     return "  ".join([operation_name(operands, task), shapes, *_details(operands, task)])
 
 

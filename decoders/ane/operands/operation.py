@@ -101,10 +101,12 @@ class OperationColumns:
         figure = self.size(name) if otherwise else self._fields.number(f"common.{name}")
         return self.task_type.among("ne", "pool").choose(figure, otherwise)
 
+    def _upsample(self, axis: str) -> Figure:
+        return self._windowed(f"upsample_{axis}", 0).map(lambda factor: np.maximum(factor, 1))
+
     def _axis(self, axis: str, side: str, pad: Figure) -> _Axis:
-        kernel, stride, upsample = (
-            self._windowed(name, 1) for name in (f"kernel_{side}", f"stride_{axis}", f"upsample_{axis}")
-        )
+        kernel, stride = self._windowed(f"kernel_{side}", 1), self._windowed(f"stride_{axis}", 1)
+        upsample = self._upsample(axis)
         inputs, steps = self.size(f"in_{side}"), self.size(f"out_{side}")
         # A wide kernel of stride 1 is run two outputs at a time, as stride 2 with upsampling, and may gain a tap.
         paired = stride.combine(upsample, lambda down, up: (down == 2) & (up == 2))
@@ -205,7 +207,7 @@ class OperationColumns:
         """Multiplications by a weight."""
         dense = self.weight_count * self.rows.results * self.columns.results * self.size("out_depth")
         # A transposed convolution skips some of its kernel for each output, and no sample shows how much.
-        upsamples = (self.upsample_x * self.upsample_y * self.size("upsample_z")).map(lambda steps: steps > 1)
+        upsamples = (self.upsample_x * self.upsample_y * self._upsample("z")).map(lambda steps: steps > 1)
         on_cores = self.name.select({"conv": upsamples.choose(None, dense), "copy": 0, "unity_conv": 0, "max_pool": 0})
         return self.on_cores.choose(on_cores, 0)
 

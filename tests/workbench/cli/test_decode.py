@@ -21,6 +21,8 @@ CONV = add_fields(
     ne__nonlinear_mode="relu",
     common__kernel_width=3,
     common__kernel_height=3,
+    common__stride_x=1,
+    common__stride_y=1,
 )
 
 
