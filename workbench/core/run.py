@@ -12,8 +12,9 @@ from captures.errors import InputError
 from captures.events import CaptureInfo
 from captures.store import Capture
 from decoders.ane.framing import Framing
+from decoders.ane.operands import Operands
 from decoders.ane.programs import Program
-from decoders.ane.summary import summarize
+from decoders.ane.summary import summarize_task
 from decoders.ane.task_fields import task_values
 from decoders.ane.task_set import TaskSet, framing_of
 from decoders.mmio.accesses import Locator
@@ -23,7 +24,6 @@ from register_db import Chip, Database, Value
 from workbench.core.ane.program_capture import program_batch, program_info
 from workbench.core.ane.submissions import RunTasks, find_streams, read_tasks
 from workbench.core.event_columns import EVENT_COLUMNS, EventColumns, raw_columns
-from workbench.core.field_names import with_earlier_names
 
 __all__ = ["RunData"]
 
@@ -135,13 +135,18 @@ class RunData:
         """Its tasks' words, as columns."""
         return self.run_tasks.set
 
+    @cached_property
+    def operands(self) -> Operands:
+        """What its tasks read, compute and write."""
+        return Operands(self.db, self.chip, self.task_set)
+
     def task_values(self, task: int) -> dict[str, Value]:
         """The fields that one task writes, by name."""
         return task_values(self.db, self.chip, self.task_set.framing, self.task_set.task(task))
 
     def summary(self, task: int) -> str:
         """One task in a line, such as `conv 3x3  64x8x8 -> 64x8x8  relu`."""
-        return summarize(with_earlier_names(self.db, self.task_values(task)))
+        return summarize_task(self.operands, task)
 
     def decode_batch(self, batch: pa.RecordBatch) -> pa.RecordBatch:
         """Raw events with the database's names applied."""
