@@ -7,7 +7,18 @@ from construct import ConstructError
 
 from captures.errors import InputError
 
-__all__ = ["MAX_STREAM_BYTES", "Container", "Section", "Tensor", "fault_at", "parse_at", "read_at"]
+__all__ = [
+    "MAX_STREAM_BYTES",
+    "Buffer",
+    "Container",
+    "Section",
+    "StreamPlace",
+    "Tensor",
+    "fault_at",
+    "parse_at",
+    "read_at",
+    "text_of",
+]
 
 MAX_STREAM_BYTES = 1 << 30
 
@@ -32,6 +43,25 @@ class Section(NamedTuple):
     offset: int
 
 
+class Buffer(NamedTuple):
+    """What a slot holds: `tasks`, `constants`, `scratch`, `input` or `output`, and how many bytes are mapped for it."""
+
+    kind: str
+    size: int
+    tensor: Tensor | None = None
+
+
+class StreamPlace(NamedTuple):
+    """One of a container's task streams. `command` is the offset of the thread command that describes it."""
+
+    name: str
+    offset: int
+    size: int
+    first_size: int | None = None
+    task_count: int | None = None
+    command: int | None = None
+
+
 @dataclass
 class Container:
     """Where a file's task stream lies, and what else the file tells."""
@@ -49,6 +79,12 @@ class Container:
     constant_sections: list[Section] = field(default_factory=list)
     """The sections of weights and other constants. The one that tasks read weights from is first."""
     tensors: list[Tensor] = field(default_factory=list)
+    buffers: dict[int, Buffer] = field(default_factory=dict)
+    """By slot; empty where the container doesn't say."""
+    streams: list[StreamPlace] = field(default_factory=list)
+    """All the streams of an `.hwx`. The other attributes describe number `chosen`."""
+    chosen: int = 0
+    is_signed: bool = False
     faults: list[InputError] = field(default_factory=list)
     """Damage that leaves the stream findable."""
 
@@ -56,6 +92,11 @@ class Container:
 def fault_at(offset: int, cause: str) -> InputError:
     """An error at a byte offset of the file being read."""
     return InputError(cause, place=f"offset {offset:#x}")
+
+
+def text_of(raw: bytes) -> str:
+    """A string that ends at its first zero byte."""
+    return raw.partition(b"\0")[0].decode(errors="replace")
 
 
 def read_at(file: BinaryIO, offset: int, size: int, what: str) -> bytes:

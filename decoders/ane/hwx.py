@@ -3,25 +3,48 @@
 Rests on Apple's mach-o/loader.h and nlist.h, and on docs/neural-engine.md.
 """
 
-import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, BinaryIO
 
-from construct import Array, Bytes, Default, Int8ul, Int32ul, Int64ul, Padding, Rebuild, Struct, len_, this
+from construct import Array, Bytes, Default, Int32ul, Int64ul, Padding, Rebuild, Struct, len_, this
 
 from captures.errors import InputError
-from decoders.ane.container import Container, Section, Tensor, fault_at, parse_at, read_at
+from decoders.ane.container import Buffer, Container, Section, StreamPlace, Tensor, fault_at, parse_at, read_at, text_of
+from decoders.ane.hwx_procedures import (
+    LINKED_THREAD,
+    PACKED_THREAD,
+    SLOTS,
+    Procedure,
+    buffers_of,
+    read_procedure,
+    stream_places,
+)
+from decoders.ane.hwx_symbols import SYMBOL, Symbols, build_symbols, parse_symbols
 from decoders.ane.task_set import Stream
 from register_db.model.chips import Generation
 
-__all__ = ["CPU_TYPE", "MAGIC", "build_hwx", "is_hwx", "read_hwx"]
+__all__ = [
+    "COMMAND",
+    "CPU_TYPE",
+    "HEADER",
+    "LINKED_THREAD",
+    "MAGIC",
+    "PACKED_THREAD",
+    "SECTION",
+    "SEGMENT",
+    "SYMBOL_TABLE",
+    "build_hwx",
+    "is_hwx",
+    "list_streams",
+    "read_hwx",
+]
 
 MAGIC = 0xBEEFFACE
 CPU_TYPE = 0x80
-_SYMBOLS, _THREAD, _IDENT, _SEGMENT = 0x2, 0x4, 0x8, 0x19
-_GLOBAL_SYMBOL, _TYPE_SYMBOL = 0x20, 0x80
+_SYMBOLS, _THREAD, _IDENT, _SEGMENT, _SIGNATURE = 0x2, 0x4, 0x8, 0x19, 0x1D
 _MAX_TABLE_BYTES = 64 << 20
 _PAGE = 0x4000
+_BUFFER_SECTIONS = {"input": ("__FVMLIB", "__const"), "output": ("__FVMLIB", "__data"), "scratch": ("__DATA", "__bss")}
 
 HEADER = Struct(
     "magic" / Int32ul,
@@ -49,13 +72,6 @@ SEGMENT = Struct(
     "sections" / Array(this.section_count, SECTION),
 )
 SYMBOL_TABLE = Struct("offset" / Int32ul, "count" / Int32ul, "strings_offset" / Int32ul, "strings_size" / Int32ul)
-SYMBOL = Struct("name" / Int32ul, "type" / Int8ul, Padding(11))
-# The first thread command of a program with linked framing. Later generations lay it out in other ways.
-LINKED_THREAD = Struct("flavour" / Default(Int32ul, 1), Padding(0x80C), "first_last_word" / Int32ul, "count" / Int32ul)
-
-_AXIS = re.compile(r"ar\d+;0;(\d{1,18});\d+=s(\d{1,18})([a-z]):")
-_TENSOR = re.compile(rf"(.*):t\d+=((?:{_AXIS.pattern})+)(\d+)")
-_TYPE = re.compile(r"(\w+):t(\d+)=")
 
 
 def is_hwx(head: bytes) -> bool:
@@ -64,8 +80,8 @@ def is_hwx(head: bytes) -> bool:
     return magic == MAGIC or (cpu_type == CPU_TYPE and 0 < subtype < 64 and file_type == 2)
 
 
-def read_hwx(file: BinaryIO, generations: Sequence[Generation]) -> Container:
-    """Read the header, the load commands and the symbols, and no section's content."""
+def read_hwx(file: BinaryIO, generations: Sequence[Generation], stream: str | None = None) -> Container:
+    """Read the header, the load commands and the symbols, and no section's content. `stream` picks one of several."""
     header = HEADER.parse(read_at(file, 0, HEADER.sizeof(), "the Mach-O header"))
     if header.magic != MAGIC:
         raise fault_at(0, f"wrong magic: expected {MAGIC:#x}, found {header.magic:#010x}")
@@ -74,45 +90,71 @@ def read_hwx(file: BinaryIO, generations: Sequence[Generation]) -> Container:
     linked = any(known.subtype == header.subtype and known.framing == "linked" for known in generations)
     found = Container("hwx", subtype=header.subtype)
     end = file.seek(0, 2)
+    procedures: list[Procedure] = []
+    segment_ends: dict[Section, int] = {}
+    symbols = Symbols([], [])
     for offset, kind, body in _commands(file, header):
         if kind == _SEGMENT:
             segment = parse_at(SEGMENT, body, offset, "the segment command")
-            found.sections += [
-                Section(_text(s.segment), _text(s.name), s.addr, s.size, s.offset) for s in segment.sections
+            sections = [
+                Section(text_of(s.segment), text_of(s.name), s.addr, s.size, s.offset) for s in segment.sections
             ]
+            found.sections += sections
+            segment_ends |= dict.fromkeys(sections, segment.addr + segment.size)
             if segment.file_size and segment.offset + segment.file_size > end:
-                cause = f"segment {_text(segment.name)} needs bytes up to {segment.offset + segment.file_size:#x}"
+                cause = f"segment {text_of(segment.name)} needs bytes up to {segment.offset + segment.file_size:#x}"
                 found.faults.append(fault_at(end, f"cut short: the file ends here, but {cause}"))
-        elif kind == _THREAD and linked and found.task_count is None:
-            thread = parse_at(LINKED_THREAD, body, offset, "the thread command")
-            if not thread["count"]:
-                raise fault_at(offset + 0x81C, "the program announces 0 tasks")
-            found.first_size, found.task_count = 4 * thread.first_last_word + 4, thread["count"]
+        elif kind == _THREAD and (procedure := read_procedure(body, offset, linked)):
+            procedures.append(procedure)
+        elif kind == _SIGNATURE:
+            found.is_signed = True
         elif kind == _IDENT:
-            lines = [line.strip() for line in _text(body).splitlines()]
+            lines = [line.strip() for line in text_of(body).splitlines()]
             found.compiler = next((line for line in lines if "compiler" in line.lower()), None)
             found.compiler_flags = [line for line in lines if line.startswith("-")]
         elif kind == _SYMBOLS:
             try:
-                found.tensors = _tensors(file, parse_at(SYMBOL_TABLE, body, offset, "the symbol table command"))
+                symbols = _symbols(file, parse_at(SYMBOL_TABLE, body, offset, "the symbol table command"))
             except InputError as fault:
                 found.faults.append(fault)
     named = {(section.segment, section.name): section for section in found.sections}
     if (text := named.get(("__TEXT", "__text"))) is None:
         raise fault_at(HEADER.sizeof(), "no load command has the section __TEXT,__text, which holds the tasks")
-    found.stream_offset, found.stream_size = text.offset, text.size
-    stored = [s for s in found.sections if s.offset and s is not text and not _is_debugging(s)]
+    found.tensors, found.streams = symbols.tensors, stream_places(text, procedures, symbols)
+    found.chosen = _choose(found.streams, stream)
+    _, found.stream_offset, found.stream_size, found.first_size, found.task_count, command = found.streams[found.chosen]
+    if procedure := next((each for each in procedures if each.offset == command), None):
+        found.buffers = buffers_of(procedure, segment_ends, symbols)
+    stored = [s for s in found.sections if s.offset and s is not text and _holds_constants(s)]
     found.constant_sections = sorted(stored, key=lambda s: (not s.segment.startswith("__KERN"), s.name != "__const"))
     found.weight_bytes = sum(section.size for section in stored)
     return found
 
 
-def _is_debugging(section: Section) -> bool:
-    return section.name.startswith("__debug") or section.segment.startswith(("__DEBUG", "__DWARF"))
+def _holds_constants(section: Section) -> bool:
+    return not section.name.startswith("__debug") and not section.segment.startswith(
+        ("__DEBUG", "__DWARF", "__RUNTIME")
+    )
 
 
-def _text(raw: bytes) -> str:
-    return raw.partition(b"\0")[0].decode(errors="replace")
+def _choose(streams: Sequence[StreamPlace], wanted: str | None) -> int:
+    """A stream by its number, its name or the end of its name. By default, the one that runs on a single engine."""
+    names = [stream.name for stream in streams]
+    if wanted is None:
+        return next((number for number, name in enumerate(names) if "nonbonded" in name), 0)
+    for fits in (
+        [number for number in range(len(names)) if str(number) == wanted],
+        [number for number, name in enumerate(names) if name == wanted],
+        [number for number, name in enumerate(names) if name.endswith(f"_{wanted}")],
+    ):
+        if len(fits) == 1:
+            return fits[0]
+    raise InputError(f"{wanted!r} doesn't name one of its task streams: {list_streams(streams)}")
+
+
+def list_streams(streams: Sequence[StreamPlace]) -> str:
+    """Such as `#0 main, #1 decode`."""
+    return ", ".join(f"#{number} {stream.name}".rstrip() for number, stream in enumerate(streams))
 
 
 def _table(file: BinaryIO, offset: int, size: int, what: str) -> bytes:
@@ -136,20 +178,9 @@ def _commands(file: BinaryIO, header: Any) -> Iterator[tuple[int, int, bytes]]:
         position += command.size
 
 
-def _tensors(file: BinaryIO, table: Any) -> list[Tensor]:
-    symbols = _table(file, table.offset, table["count"] * SYMBOL.sizeof(), "the symbol table")
-    strings = _table(file, table.strings_offset, table.strings_size, "the string table")
-    types: dict[str, str] = {}
-    tensors = []
-    for symbol in Array(table["count"], SYMBOL).parse(symbols):
-        text = _text(strings[symbol.name : symbol.name + 4096])
-        if symbol.type == _TYPE_SYMBOL and (match := _TYPE.match(text)):
-            types[match[2]] = match[1]
-        elif match := _TENSOR.fullmatch(text):
-            sizes, strides, axes = zip(*_AXIS.findall(match[2]), strict=True)
-            shape, steps = tuple(map(int, sizes)), tuple(map(int, strides))
-            tensors.append(Tensor(match[1], shape, steps, "".join(axes), types.get(match[6])))
-    return tensors
+def _symbols(file: BinaryIO, table: Any) -> Symbols:
+    entries = _table(file, table.offset, table["count"] * SYMBOL.sizeof(), "the symbol table")
+    return parse_symbols(entries, _table(file, table.strings_offset, table.strings_size, "the string table"))
 
 
 def build_hwx(
@@ -158,8 +189,12 @@ def build_hwx(
     tensors: Sequence[Tensor] = (),
     weights: bytes = b"",
     compiler: str = "mmio-workbench sample compiler",
+    buffers: Mapping[int, Buffer] | None = None,
 ) -> bytes:
-    """An `.hwx` with the parts that `read_hwx` reads. It lacks what a real device needs to run it."""
+    """An `.hwx` with the parts that `read_hwx` reads. It lacks what a real device needs to run it.
+
+    `buffers` gives the slots of its inputs, outputs and scratch memory.
+    """
     weights_offset = _PAGE + len(stream.data) + -len(stream.data) % 64
     content = stream.data.ljust(weights_offset - _PAGE, b"\0") + weights
     places = (("__text", _PAGE, len(stream.data)), ("__const", weights_offset, len(weights)))
@@ -169,11 +204,20 @@ def build_hwx(
     ]
     extent = {"addr": _PAGE, "size": len(content), "offset": _PAGE, "file_size": len(content)}
     bodies = [(_SEGMENT, SEGMENT.build({"name": _name("__TEXT"), **extent, "sections": sections}))]
+    slots, names, free = {0: _PAGE, 1: weights_offset}, {}, _PAGE + len(content)
+    for slot, buffer in (buffers or {}).items():
+        slots[slot] = free + -free % _PAGE
+        free = slots[slot] + buffer.size
+        bodies.append((_SEGMENT, _buffer_segment(buffer, slots[slot])))
+        names |= {slots[slot]: buffer.tensor.name} if buffer.tensor else {}
+    thread = {"slots": [slots.get(slot, 0) for slot in range(SLOTS)], "start": _PAGE, "count": stream.task_count}
     if generation.framing == "linked" and stream.first_size and stream.task_count:
-        thread = {"first_last_word": stream.first_size // 4 - 1, "count": stream.task_count}
+        thread |= {"first_last_word": stream.first_size // 4 - 1} | ({} if buffers else {"slots": [0] * SLOTS})
         bodies.append((_THREAD, LINKED_THREAD.build(thread)))
+    elif buffers and stream.task_count:
+        bodies.append((_THREAD, PACKED_THREAD.build({**thread, "words": len(stream.data) // 4})))
     bodies.append((_IDENT, f"ANEC v1\n{compiler}\n\t-t {generation.name}\n\0".encode()))
-    symbols, strings = _symbols(tensors)
+    symbols, strings = build_symbols(tensors, names)
     start = _PAGE + len(content)
     table = {"offset": start, "count": len(symbols) // SYMBOL.sizeof(), "strings_offset": start + len(symbols)}
     bodies.append((_SYMBOLS, SYMBOL_TABLE.build({**table, "strings_size": len(strings)})))
@@ -184,18 +228,13 @@ def build_hwx(
     return (header + commands).ljust(_PAGE, b"\0") + content + symbols + strings
 
 
+def _buffer_segment(buffer: Buffer, addr: int) -> bytes:
+    segment, name = _BUFFER_SECTIONS[buffer.kind]
+    place = {"addr": addr, "size": buffer.size, "offset": 0}
+    section = {"name": _name(name), "segment": _name(segment), **place}
+    built: bytes = SEGMENT.build({"name": _name(segment), **place, "file_size": 0, "sections": [section]})
+    return built
+
+
 def _name(name: str) -> bytes:
     return name.encode().ljust(16, b"\0")
-
-
-def _symbols(tensors: Sequence[Tensor]) -> tuple[bytes, bytes]:
-    types = {name: number for number, name in enumerate(dict.fromkeys(t.type or "void" for t in tensors), 1)}
-    stabs = [(_TYPE_SYMBOL, f"{name}:t{number}=") for name, number in types.items()]
-    for tensor in tensors:
-        axes = "".join(map("ar1;0;{};0=s{}{}:".format, tensor.shape, tensor.strides, tensor.axes))
-        stabs.append((_GLOBAL_SYMBOL, f"{tensor.name}:t0={axes}{types[tensor.type or 'void']}"))
-    symbols, strings = b"", b"\0"
-    for kind, text in stabs:
-        symbols += SYMBOL.build({"name": len(strings), "type": kind})
-        strings += text.encode() + b"\0"
-    return symbols, strings

@@ -9,17 +9,19 @@ from itertools import islice
 from pathlib import Path
 from typing import BinaryIO, cast
 
+import numpy as np
+
 from captures.errors import InputError
 from decoders.ane.anec import is_anec, read_anec
 from decoders.ane.container import MAX_STREAM_BYTES, Container, fault_at, read_at
 from decoders.ane.framing import FramingError
-from decoders.ane.hwx import is_hwx, read_hwx
+from decoders.ane.hwx import is_hwx, list_streams, read_hwx
 from decoders.ane.task_set import Stream, TaskSet, framing_of
 from register_db import Chip, Database, DatabaseError
 from register_db.model.chips import Generation
 from register_db.model.definitions import TASK
 
-__all__ = ["Program", "read_program", "stray_addresses"]
+__all__ = ["Program", "read_program", "split_stream", "stray_addresses"]
 
 _TASKS_TO_DETECT_BY = 64
 _LONGEST_PADDING = 16
@@ -62,6 +64,12 @@ class Program:
             raise InputError(error.cause, self.path, error.place) from None
 
 
+def split_stream(path: str | os.PathLike[str]) -> tuple[Path, str | None]:
+    """`model.hwx#1` as a file and one of its streams, unless a file has that very name."""
+    file, mark, stream = os.fspath(path).rpartition("#")
+    return (Path(file), stream) if mark and os.path.isfile(file) and not os.path.lexists(path) else (Path(path), None)
+
+
 def read_program(
     path: str | os.PathLike[str],
     db: Database,
@@ -70,22 +78,25 @@ def read_program(
 ) -> Program:
     """Read an `.hwx`, an `.anec`, a bare stream or a memory dump. With `partial`, damage becomes a notice."""
     given = db.chip(chip)
+    location, wanted = split_stream(path)
     try:
-        with open(path, "rb") as file:
-            return _read(file, Path(path), db, given, partial)
+        with open(location, "rb") as file:
+            return _read(file, location, wanted, db, given, partial)
     except InputError as error:
         raise InputError(error.cause, path, error.place) from None
     except DatabaseError as error:
         raise InputError(str(error), path) from None
 
 
-def _read(file: BinaryIO, path: Path, db: Database, chip: Chip, partial: bool) -> Program:
+def _read(file: BinaryIO, path: Path, wanted: str | None, db: Database, chip: Chip, partial: bool) -> Program:
     suffix = path.suffix.lower()
     head, end = file.read(64), file.seek(0, 2)
     if not head:
         raise fault_at(0, "the file is empty")
     if is_hwx(head) or (suffix == ".hwx" and not is_anec(head)):
-        container = read_hwx(file, list(db.chips.generations.values()))
+        container = read_hwx(file, list(db.chips.generations.values()), wanted)
+    elif wanted is not None:
+        raise InputError(f"only an .hwx has task streams to choose from, so #{wanted} means nothing here")
     elif is_anec(head) or suffix in (".ane", ".anec"):
         container = read_anec(file)
     else:
@@ -108,9 +119,17 @@ def _read(file: BinaryIO, path: Path, db: Database, chip: Chip, partial: bool) -
     chip = chip if chip.generation else db.chip(generation.name)
     tasks = TaskSet(framing_of(generation), [stream])
     faults += [_in_file(fault, start) for fault in tasks.faults.values()]
+    announced = container.task_count if container.format == "hwx" and generation.framing == "packed" else None
+    if announced and not faults and (found := len(TaskSet(tasks.framing, [Stream(data)]))) > announced:
+        faults.append(fault_at(start + len(tasks.data), f"it has {found} tasks, but {announced} were announced"))
     if faults and not (partial and len(tasks)):
         raise InputError(faults[0].cause + (f" ({_PARTIAL_HINT})" if len(tasks) else ""), place=faults[0].place)
     notices = [f"read in part, up to task {len(tasks) - 1}: {fault}" for fault in faults]
+    if len(container.streams) > 1 and wanted is None:
+        notices.append(
+            f"it has {len(container.streams)} task streams ({list_streams(container.streams)}), and only "
+            f"#{container.chosen} is read; choose another as in {path.name}#{int(not container.chosen)}"
+        )
     whole = Stream(tasks.data, int(tasks.sizes[0]), len(tasks))
     return Program(
         container, chip, basis, whole, tasks, [*notices, *_doubts(db, chip, container, tasks)], path.absolute()
@@ -126,6 +145,11 @@ def _doubts(db: Database, chip: Chip, container: Container, tasks: TaskSet) -> I
     is_whole_file = container.format == "stream" and tasks.framing.announces(tasks.data)
     if is_whole_file and not tasks.faults and 0 < container.stream_size - len(tasks.data) < _LONGEST_PADDING:
         yield f"it may be cut short: from offset {len(tasks.data):#x} it has only the padding that precedes a task"
+    ends = tasks.offsets[:-1] + tasks.sizes[:-1]
+    for task in np.flatnonzero(tasks.offsets[1:] - ends >= _LONGEST_PADDING).tolist():
+        if tasks.framing.announces(tasks.data[tasks.offsets[task + 1] - _LONGEST_PADDING : tasks.offsets[task + 1]]):
+            yield f"another stream seems to start at task {task + 1}, and nothing names it; totals add the two up"
+            break
     if strays := stray_addresses(db, chip, tasks):
         yield (
             f"{len(strays)} of the registers written, such as {strays[0]:#x}, lie in no known block of "

@@ -105,6 +105,9 @@ def _program_rows(program: dict[str, Any]) -> Iterator[tuple[str, str]]:
         yield "compiler", program["compiler"]
     if program.get("weight_bytes"):
         yield "constants", count_of(program["weight_bytes"], "byte")
+    for number, stream in enumerate(program.get("streams", ())):
+        shown = " (this one)" * (number == program["stream"])
+        yield "stream", f"#{number} {stream['name']}  {count_of(stream['size'], 'byte')}{shown}"
     for tensor in program.get("tensors", ()):
         shape, strides = "x".join(map(str, tensor["shape"])), ",".join(map(str, tensor["strides"]))
         yield "tensor", f"{tensor['name']}  {shape} ({tensor['axes']})  {tensor['type'] or '?'}  strides {strides}"

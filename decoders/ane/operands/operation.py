@@ -21,6 +21,7 @@ _NAMES = (
     *(*_PAIRWISE, *_COMPARISONS, *_POOLS.values(), *_REDUCTIONS.values(), *_OTHER_CORE_MODES),
 )
 _CODE = {name: code for code, name in enumerate(_NAMES)}
+_FIRST_TO_ROUND_KERNELS = 10  # from the subtype of H18, paired outputs turn 1x9 into 1x10
 _MEAN_TOLERANCE = 2e-3  # a compiler may round 1/n to fp16
 
 
@@ -39,6 +40,8 @@ class OperationColumns:
 
     def __init__(self, fields: FieldReader) -> None:
         self._fields = fields
+        generation = fields.chip.generation
+        self._rounds_kernels = bool(generation and (generation.subtype or 0) >= _FIRST_TO_ROUND_KERNELS)
         self.task_type = fields.labels("common.task_type")
         self.on_cores = self.task_type.among("ne")
         self.engine = Labels(self.on_cores, ("planar", "cores"))
@@ -108,14 +111,14 @@ class OperationColumns:
         kernel, stride = self._windowed(f"kernel_{side}", 1), self._windowed(f"stride_{axis}", 1)
         upsample = self._upsample(axis)
         inputs, steps = self.size(f"in_{side}"), self.size(f"out_{side}")
-        # A wide kernel of stride 1 is run two outputs at a time, as stride 2 with upsampling, and may gain a tap.
+        # A wide kernel of stride 1 is run two outputs at a time, as stride 2 with upsampling.
         paired = stride.combine(upsample, lambda down, up: (down == 2) & (up == 2))
         if not paired.values.any():
             return _Axis(kernel, stride, upsample, steps * upsample, paired)
         centred = pad * self._fields.constant(2, "a centred kernel where outputs are paired") + 1
         fits = np.isin(kernel.values - centred.values, (0, 1)) & ((inputs.values + 1) // 2 == steps.values)
         return _Axis(
-            paired.choose(centred.only_if(fits & kernel.known), kernel),
+            paired.choose((centred if self._rounds_kernels else kernel).only_if(fits & kernel.known), kernel),
             paired.choose(1, stride),
             paired.choose(1, upsample),
             paired.choose(inputs.only_if(fits & steps.known), steps * upsample),
