@@ -12,7 +12,7 @@ async def test_the_demo_from_its_doorbell_to_its_figures(tmp_path):
         await user.press("right_square_bracket", "right_square_bracket")
         assert "tm.push" in user.row
         await user.press("enter")
-        assert "conv 3x3 16x32x32 -> 64x32x32 relu" in user.row
+        assert "conv 3x3 16x32x32 -> 64x32x32 pad 1 relu" in user.row
         await user.press("5")
         macs = [9 * 16 * 64 * 32 * 32, 64 * 16 * 32 * 32, 0, 1024 * 1024]
         assert all(f"{count:,}" in row.replace("~", "").split() for count, row in zip(macs, user.rows, strict=True))

@@ -1,0 +1,1 @@
+"""From task descriptors back to the layers of the model."""

@@ -1,0 +1,118 @@
+"""Which bytes a strided tensor takes, and how two such tensors lie to each other."""
+
+from functools import cached_property, lru_cache
+from math import prod
+
+import numpy as np
+
+from captures.arrays import Numbers
+from workbench.analysis.ane.layers.model import Shape
+
+__all__ = ["MAX_RUNS", "Layout", "are_interleaved"]
+
+MAX_RUNS = 1 << 20
+"""The most separate stretches of bytes that two tensors are compared by."""
+
+_Axes = tuple[tuple[int, int], ...]
+
+
+class Layout:
+    """A shape with its strides in bytes. With `interleave` n, a column holds n channels and a plane steps n."""
+
+    def __init__(self, shape: Shape, strides: Shape, interleave: int, element_bytes: int) -> None:
+        self.shape, self.strides, self.interleave, self.element_bytes = shape, strides, interleave, element_bytes
+        counts = shape._replace(channels=-(-shape.channels // interleave))
+        axes = sorted(
+            (stride, count) for count, stride in zip(counts, strides, strict=True) if count > 1 and stride > 0
+        )
+        run = element_bytes * interleave
+        while axes and axes[0][0] <= run:
+            stride, count = axes.pop(0)
+            run += stride * (count - 1)
+        self.run = run
+        """How many bytes lie together."""
+        self.axes: _Axes = tuple(reversed(axes))
+        """The stride and count of each way in which the run repeats, widest first."""
+        self.extent = _extent(self.axes, run)
+        self.runs = prod(count for _, count in axes)
+        self.size = run * self.runs
+
+    @cached_property
+    def starts(self) -> Numbers:
+        """Where each run starts, in rising order."""
+        starts = np.zeros(1, np.int64)
+        for stride, count in self.axes:
+            starts = np.add.outer(starts, np.arange(count) * stride).ravel()
+        return np.sort(starts)
+
+    def bytes_below(self, addresses: Numbers) -> Numbers:
+        """How many of its bytes lie below each address."""
+        begun = np.searchsorted(self.starts, addresses, "right")
+        last = np.maximum(begun - 1, 0)
+        counts: Numbers = last * self.run + np.clip(addresses - self.starts[last], 0, self.run)
+        return counts
+
+    def steps_like(self, other: "Layout") -> bool:
+        """Whether both could be parts of one tensor. The stride of an axis of size 1 says nothing."""
+        return self is other or (
+            self.interleave == other.interleave
+            and all(
+                mine == theirs or 1 in sizes
+                for mine, theirs, *sizes in zip(self.strides, other.strides, self.shape, other.shape, strict=True)
+            )
+        )
+
+    def is_like(self, other: "Layout") -> bool:
+        """Whether both put every element in the same place."""
+        return self.shape == other.shape and self.steps_like(other)
+
+    def has_bytes_of(self, other: "Layout") -> bool:
+        """Whether both take the same bytes, one element after another, in whatever shapes."""
+        if self.interleave * other.interleave != 1 or (self.size, self.extent) != (other.size, other.extent):
+            return False
+        return self.run == other.run and self.runs <= MAX_RUNS and np.array_equal(self.starts, other.starts)
+
+    def resized(self, shape: Shape, strides: Shape) -> "Layout":
+        """Another tensor of the same elements."""
+        is_same = (shape, strides) == (self.shape, self.strides)
+        return self if is_same else Layout(shape, strides, self.interleave, self.element_bytes)
+
+    def place_of(self, distance: int) -> Shape | None:
+        """The index of the element that lies so many bytes after the first, in a tensor that this is a part of."""
+        index = [0] * len(self.shape)
+        for axis in sorted(range(len(index)), key=lambda axis: (-self.strides[axis], self.shape[axis] == 1)):
+            stride = self.strides[axis]
+            if stride and (self.shape[axis] > 1 or axis == 1 or stride >= self.extent):
+                index[axis], distance = divmod(distance, stride)
+        index[1] *= self.interleave
+        return None if distance else Shape(*index)
+
+    def distance_to(self, place: Shape) -> int:
+        """The reverse of `place_of`."""
+        steps = place._replace(channels=place.channels // self.interleave)
+        return sum(step * stride for step, stride in zip(steps, self.strides, strict=True))
+
+    @cached_property
+    def order(self) -> tuple[int, ...]:
+        """Its axes, from the one with the widest stride to the narrowest."""
+        return tuple(sorted(range(len(self.shape)), key=lambda axis: -self.strides[axis]))
+
+
+def _extent(axes: _Axes, run: int) -> int:
+    return run + sum(stride * (count - 1) for stride, count in axes)
+
+
+@lru_cache(maxsize=4096)
+def are_interleaved(first: Layout, second: Layout, distance: int) -> bool:
+    """Whether two tensors, the second `distance` after the first, are sure to share no byte though their extents do."""
+    ours, theirs = first.axes, second.axes
+    while ours or theirs:
+        period = max(axes[0][0] for axes in (ours, theirs) if axes)
+        ours, theirs = (axes[1:] if axes and axes[0][0] == period else axes for axes in (ours, theirs))
+        mine, other = _extent(ours, first.run), _extent(theirs, second.run)
+        distance %= period
+        meets_this, meets_next = distance < mine, distance + other > period
+        if max(mine, other) > period or meets_this == meets_next:
+            return max(mine, other) <= period and not meets_this
+        distance -= period * meets_next
+    return False
