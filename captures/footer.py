@@ -5,7 +5,7 @@ import zlib
 from pathlib import Path
 from typing import Any
 
-__all__ = ["BLANK_STAMP", "is_footer_damaged", "stamp_footer"]
+__all__ = ["BLANK_STAMP", "is_footer_damaged", "is_stamped", "stamp_footer"]
 
 _STAMP = re.compile(rb"footer bytes ([0-9a-f]{8}) crc32 ([0-9a-f]{8})")
 _TAIL = 8
@@ -35,6 +35,12 @@ def stamp_footer(path: Path) -> None:
         start, footer = _read_footer(file)
         file.seek(start + footer.rindex(_BLANK))
         file.write(_stamp(len(footer), zlib.crc32(footer)))
+
+
+def is_stamped(file: Any) -> bool:
+    """Whether the footer has a stamp of its own, and not one that a tool copied from another file."""
+    _, footer = _read_footer(file)
+    return any(int(stamp[1], 16) == len(footer) for stamp in _STAMP.finditer(footer))
 
 
 def is_footer_damaged(file: Any) -> bool:

@@ -13,7 +13,7 @@ from captures.journal import JOURNAL_SUFFIX, file_stamp, journal_path
 from captures.journal_reader import JournalReader, is_journal
 from captures.store import Capture, write_capture
 
-__all__ = ["is_recording_file", "live_journal", "open_capture", "seal"]
+__all__ = ["is_recording_file", "live_journal", "open_capture", "refuse_recording", "seal"]
 
 
 def is_recording_file(path: str | os.PathLike[str]) -> bool:
@@ -31,6 +31,15 @@ def live_journal(path: str | os.PathLike[str]) -> JournalReader | None:
         return reader
     reader.close()
     return None
+
+
+def refuse_recording(path: str | os.PathLike[str], overwrite: bool) -> None:
+    """Raise if a recording is writing at `path`, or will be sealed there."""
+    if reader := live_journal(path):
+        reader.close()
+        raise InputError("is being recorded; choose another name", path)
+    if not overwrite and os.path.isfile(journal_path(path)):
+        raise InputError(f"is the name of an unsealed recording, {journal_path(path)}; choose another name", path)
 
 
 def open_capture(path: str | os.PathLike[str]) -> Capture:

@@ -24,13 +24,13 @@ from captures.events import CaptureInfo
 from captures.footer import BLANK_STAMP, is_footer_damaged, stamp_footer
 from captures.schema import SCHEMA, TEXT, with_pandas_types
 
-__all__ = ["GROUP_ROWS", "PARQUET_MAGIC", "Capture", "write_capture"]
+__all__ = ["GROUP_ROWS", "METADATA_KEY", "PARQUET_MAGIC", "Capture", "write_capture"]
 
 PARQUET_MAGIC = b"PAR1"
 GROUP_ROWS = 65_536
 """Events in a row group: few enough that the TUI decodes one between two frames."""
 
-_METADATA_KEY = b"mmio_workbench"
+METADATA_KEY = b"mmio_workbench"
 _GROUP_BYTES = 64 << 20
 _GROUPS_AHEAD = 2
 _HELD_IN_MEMORY = 1 << 20
@@ -66,7 +66,7 @@ def _write(sink: Any, batches: Iterable[pa.RecordBatch], info: CaptureInfo) -> i
                 seq = to_arrow(np.arange(count, count + len(group), dtype=np.int64))
                 write(group.set_column(0, SCHEMA.field("seq"), seq))
                 count += len(group)
-        writer.add_key_value_metadata({_METADATA_KEY: info.to_json(), **BLANK_STAMP})
+        writer.add_key_value_metadata({METADATA_KEY: info.to_json(), **BLANK_STAMP})
     return count
 
 
@@ -123,7 +123,7 @@ class Capture:
             raise InputError("damaged: it fails its checksum", self.name, "the Parquet footer")
         try:
             self.metadata = pq.read_metadata(self._handle)
-            stored = (self.metadata.metadata or {}).get(_METADATA_KEY)
+            stored = (self.metadata.metadata or {}).get(METADATA_KEY)
             schema = self.metadata.schema.to_arrow_schema()
         except (pa.ArrowException, OSError, ValueError) as error:
             raise InputError(f"not a whole Parquet file ({error})", self.name) from None

@@ -4,6 +4,7 @@ from tracers.logs.account import Account
 from tracers.logs.delimited import Table, read_table
 from tracers.logs.fields import Digits, Fields, Ignored, digits, note_of, unreadable
 from tracers.logs.maps import MappedRange, parse_maps
+from tracers.logs.pattern import Patterns
 from tracers.logs.reader import Evidence, LineReader, Reader
 from tracers.logs.reading import NO_FORMAT, read_log
 from tracers.logs.rows import Rows
@@ -19,6 +20,7 @@ __all__ = [
     "Ignored",
     "LineReader",
     "MappedRange",
+    "Patterns",
     "Reader",
     "Rows",
     "Table",

@@ -24,6 +24,7 @@ class Account:
     cut_short_line: int | None = None
     lost_events: int = 0
     loss_lines: list[int] = field(default_factory=list)
+    used_maps: set[object] = field(default_factory=set)
     warnings: list[str] = field(default_factory=list)
 
     @property

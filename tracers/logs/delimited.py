@@ -15,6 +15,7 @@ __all__ = ["Header", "Table", "column_key", "find_header", "read_table", "record
 
 _HEADER_LINES = 100
 _CELL_LINES = 50
+_PAUSE = "\0"  # which no cleaned line has
 _SEPARATORS = ("\t", ",", ";", "|", " ")
 _PREFIX = re.compile(r"(?:\s*+(?:#++|//++|>++|\*(?= )))*+ *")
 _RULE = re.compile(r"[\s|:+=-]*$")
@@ -87,11 +88,18 @@ def find_header(chunk: Chunk, accepts: Callable[[list[str]], bool]) -> Header | 
 
 
 def records(chunks: Iterable[Chunk], header: Header) -> Iterator[tuple[int, list[str]]]:
-    """The rows under a header, less the empty ones, comments, rules and the header's repeats."""
-    lines = (pair for chunk in chunks for pair in enumerate(chunk.lines(), chunk.first_line) if pair[0] > header.line)
+    """The rows under a header, less the empty ones, comments, rules and the header's repeats.
+
+    An empty chunk gives a row with no cells.
+    """
+    numbered = (enumerate(chunk.lines() if chunk.data else [_PAUSE], chunk.first_line) for chunk in chunks)
+    lines = (pair for pair in chain.from_iterable(numbered) if pair[0] > header.line)
     ahead: deque[tuple[int, str]] = deque()
     while pair := (ahead.popleft() if ahead else next(lines, None)):
         number, line = pair
+        if line == _PAUSE:
+            yield number, []
+            continue
         if header.prefix:
             line = line.lstrip()[len(header.prefix) :] if line.lstrip().startswith(header.prefix) else line
         if not line[:1].isalnum() and (_RULE.match(line) or line.lstrip().startswith(("# ", "//", "```"))):
@@ -107,7 +115,7 @@ def records(chunks: Iterable[Chunk], header: Header) -> Iterator[tuple[int, list
 def _with_rest_of_cell(line: str, ahead: deque[tuple[int, str]], separator: str) -> str:
     """Join the lines of a quoted cell. A stray quote joins nothing, so it can't swallow rows."""
     count = next((count for count, (_, later) in enumerate(ahead, 1) if later.count('"') % 2), 0)
-    lines = [f"{text}\n" for text in (line, *(later for _, later in islice(ahead, count)))]
+    lines = [f"{text}\n" for text in (line, *(later for _, later in islice(ahead, count))) if text != _PAUSE]
     try:
         if len(list(csv.reader(lines, delimiter=separator, skipinitialspace=True, strict=True))) != 1:
             return line

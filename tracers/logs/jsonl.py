@@ -10,7 +10,7 @@ from tracers.logs.columns import Heading, describes_accesses, recognise_columns
 from tracers.logs.delimited import column_key
 from tracers.logs.reader import Evidence
 from tracers.logs.source import Chunk
-from tracers.logs.tabular import Record, TabularReader
+from tracers.logs.tabular import PAUSE, Record, TabularReader
 
 __all__ = ["JsonLinesReader"]
 
@@ -34,6 +34,8 @@ class JsonLinesReader(TabularReader):
 
     def records(self, chunks: Iterable[Chunk]) -> Iterator[Record]:
         for chunk in chunks:
+            if not chunk.data:
+                yield PAUSE
             for number, line in enumerate(chunk.lines(), chunk.first_line):
                 if (start := _OBJECT.match(line)) and (record := _record(number, line, start.end())):
                     yield record

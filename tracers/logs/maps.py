@@ -2,6 +2,7 @@
 
 import os
 import re
+from collections import Counter
 from collections.abc import Iterable, Sequence
 from itertools import pairwise
 from typing import NamedTuple
@@ -11,17 +12,19 @@ import numpy as np
 from captures.arrays import Numbers
 from captures.errors import InputError
 from tracers.logs.account import Account
-from tracers.logs.rows import Rows
+from tracers.logs.rows import NumberColumn, Rows
 from tracers.logs.source import opened
 
-__all__ = ["MappedRange", "apply_maps", "locate", "parse_maps"]
+__all__ = ["MappedRange", "apply_maps", "locate", "parse_maps", "warn_of_unused"]
 
 _NUMBER = r"(?:0x)?([0-9a-f]{1,16})"
-_SPEC = re.compile(
-    rf"{_NUMBER}\s*([-+:])\s*{_NUMBER}\s*=\s*(?:0x([0-9a-f]{{1,16}})|([a-z/][^@]*|\d+:[^@]*)(?:@{_NUMBER})?)", re.I
-)
+_TARGET = rf"\s*=\s*(?:0x([0-9a-f]{{1,16}})|([a-z/][^@]*|\d+:[^@]*)(?:@{_NUMBER})?)"
+_SPEC = re.compile(rf"{_NUMBER}\s*([-+:])\s*{_NUMBER}{_TARGET}", re.I)
+_REGION_SPEC = re.compile(rf"(?!0x)([^=+]*[^=+\s]){_TARGET}", re.I)
+# Linux's name for a chip on an I2C bus, such as 2-001a, looks like a range.
+_I2C_CHIP = re.compile(r"[0-9]{1,3}-0[0-3][0-9a-f]{2}\s*=")
 _VMALLOCINFO = re.compile(rf"\s*{_NUMBER}-{_NUMBER}\s.{{0,300}} phys={_NUMBER} ioremap")
-_FORMS = "START+SIZE=TARGET or START-END=TARGET, where TARGET is DEVICE, 0xPHYSICAL or DEVICE@0xPHYSICAL"
+_FORMS = "START+SIZE=TARGET, START-END=TARGET or NAME=TARGET, where TARGET is DEVICE, 0xPHYSICAL or DEVICE@0xPHYSICAL"
 
 
 class MappedRange(NamedTuple):
@@ -31,6 +34,8 @@ class MappedRange(NamedTuple):
     size: int
     device: str | None = None
     physical: int | None = None
+    region: str | None = None
+    """The log's own name for a device, all of whose accesses are meant, in place of a range."""
 
 
 def parse_maps(given: Iterable[MappedRange | str]) -> list[MappedRange]:
@@ -42,15 +47,17 @@ def parse_maps(given: Iterable[MappedRange | str]) -> list[MappedRange]:
     for found in ordered:
         if not 0 < found.size < 2**64 or max(found.start, found.physical or 0) + found.size > 2**64:
             raise InputError(f"the map at {found.start:#x} is empty or runs past the last 64-bit address")
-    for first, second in pairwise(ordered):
+    for region, count in Counter(found.region for found in ordered).items():
+        if region is not None and count > 1:
+            raise InputError(f"--map gives {region} more than one target")
+    for first, second in pairwise(found for found in ordered if found.region is None):
         if first.start + first.size > second.start:
             raise InputError(f"the maps at {first.start:#x} and {second.start:#x} overlap")
     return ordered
 
 
-def locate(maps: Sequence[MappedRange], rows: Rows) -> tuple[Numbers, Numbers, Numbers]:
+def locate(maps: Sequence[MappedRange], addr: NumberColumn) -> tuple[Numbers, Numbers, Numbers]:
     """The rows whose address is in one of these ordered maps, each one's map, and its offset there."""
-    addr = rows.number("addr")
     starts = np.array([found.start for found in maps], np.uint64)
     which = np.maximum(np.searchsorted(starts, addr.values, "right") - 1, 0)
     offset = addr.values - starts[which]
@@ -60,21 +67,34 @@ def locate(maps: Sequence[MappedRange], rows: Rows) -> tuple[Numbers, Numbers, N
 
 def apply_maps(maps: Sequence[MappedRange], rows: Rows, virtual: bool, account: Account) -> None:
     """Give accesses the device, offset and physical address that the maps say."""
-    addr = rows.number("addr")
+    addr, offsets, device = rows.number("addr"), rows.number("offset"), rows.text("device")
     unmapped = addr.valid & rows.text("kind").among("read", "write")
-    if maps:
-        at, which, offset = locate(maps, rows)
+    only_offset = offsets.valid & ~addr.valid
+    regions = [(found, device.among(found.region)) for found in maps if found.region is not None]
+    for found, inside in regions:
+        only_offset &= ~inside
+        if inside.any():
+            account.used_maps.add(found)
+        if found.device is not None:
+            device.put(inside, found.device)
+        if found.physical is not None:
+            addr.put(placed := inside & offsets.valid, offsets.values[placed] + np.uint64(found.physical))
+    if maps := [found for found in maps if found.region is None]:
+        places = NumberColumn(np.where(only_offset, offsets.values, addr.values), addr.valid | only_offset)
+        at, which, offset = locate(maps, places)
+        account.used_maps.update(maps[index] for index in np.flatnonzero(np.bincount(which)).tolist())
+        if len(np.unique(device.codes[at[only_offset[at]]])) > 1:
+            account.warn("a --map range took in the offsets of several devices; to map one, give NAME=TARGET")
         unmapped[at] = False
-        device = rows.text("device")
         codes = np.array([-1 if found.device is None else device.code(found.device) for found in maps])[which]
         named = codes >= 0
         device.codes[at[named]] = codes[named]
-        rows.number("offset").put(at[named], offset[named])
+        offsets.put(at[named], offset[named])
         moved = np.array([found.physical is not None for found in maps])[which]
         addr.put(at[moved], (np.array([found.physical or 0 for found in maps], np.uint64)[which] + offset)[moved])
         if virtual:
             addr.valid[at[~moved]] = False
-    if virtual and unmapped.any() and not any("--map" in warning for warning in account.warnings):
+    if virtual and unmapped.any() and not any("are virtual" in warning for warning in account.warnings):
         first = int(unmapped.argmax())
         account.warn(
             f"some addresses are virtual, such as {int(addr.values[first]):#x} on line {rows.line[first]}, and differ "
@@ -82,14 +102,27 @@ def apply_maps(maps: Sequence[MappedRange], rows: Rows, virtual: bool, account: 
         )
 
 
+def warn_of_unused(maps: Sequence[MappedRange], account: Account) -> None:
+    """Say if maps did nothing. Most of a vmallocinfo's ranges are of other drivers, so ranges count as one."""
+    for found in maps:
+        if found.region is not None and found not in account.used_maps:
+            account.warn(f"--map names {found.region}, and the log has no such device")
+    ranges = {found for found in maps if found.region is None}
+    if ranges and not ranges & account.used_maps:
+        account.warn("no access is in a range that --map gives")
+
+
 def _parse(text: str) -> list[MappedRange]:
-    if match := _SPEC.fullmatch(text.strip()):
+    if not _I2C_CHIP.match(text.strip()) and (match := _SPEC.fullmatch(text.strip())):
         start, extent, physical = int(match[1], 16), int(match[3], 16), match[4] or match[6]
         if match[2] != "-" and not re.search(r"[+:]\s*0x", text, re.I):
             raise InputError(f"--map {text}: write the size in hexadecimal, with 0x")
         size = extent - start if match[2] == "-" else extent
         return [MappedRange(start, size, match[5] and match[5].strip(), int(physical, 16) if physical else None)]
     if not os.path.exists(text):
+        if match := _REGION_SPEC.fullmatch(text.strip()):
+            physical = match[2] or match[4]
+            return [MappedRange(0, 1, match[3] and match[3].strip(), int(physical, 16) if physical else None, match[1])]
         raise InputError(f"--map takes {_FORMS}, or a saved /proc/vmallocinfo; not {text!r}")
     with opened(text) as source:
         lines = (line for chunk in source.chunks() for line in chunk.lines())

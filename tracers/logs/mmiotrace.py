@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 
@@ -13,7 +14,7 @@ from tracers.logs.maps import MappedRange, locate
 from tracers.logs.reader import LOST, LineReader
 from tracers.logs.rows import Rows
 
-__all__ = ["MmiotraceReader"]
+__all__ = ["MmiotraceReader", "marker"]
 
 _KINDS = {"R": "read", "W": "write"}
 _RECORD = re.compile(
@@ -26,7 +27,9 @@ _TAIL = rf"\s++0[xX](?P<pc>{HEX})\s++(?P<pid>[0-9]++){END}"
 _ACCESS = re.compile(rf"(?P<kind>[RW])\s++(?P<width>[0-9]++)\s++{_PLACE}0[xX](?P<value>{HEX}){_TAIL}")
 _MAP = re.compile(rf"MAP\s++{_PLACE}0[xX](?P<virtual>{HEX})\s++0[xX](?P<size>{HEX})\s")
 _MARK = re.compile(rf"MARK\s++{SECONDS}(?:\s++|$)(?:Lost\s++(?P<lost>[0-9]++)\s++events\.)?")
-_PCIDEV = re.compile(rf"PCIDEV\s++(?P<slot>[0-9a-f]{{4}})\s++{HEX}\s++{HEX}(?P<bars>(?:\s++[0-9a-f]{{1,16}}\b){{14}})")
+_UNMAP = re.compile(rf"UNMAP\s++{SECONDS}\s++(?P<map>[0-9]++)")
+_PCIDEV = re.compile(r"PCIDEV\s++(?P<words>[0-9a-f]{4}(?:\s++[0-9a-fA-F]{1,16}\b){16}(?:\s++[A-Za-z][\w-]*+)?)")
+_MAPS_KEPT = 10_000
 _UNKNOWN_MAP = MappedRange(0, 0)
 
 
@@ -41,6 +44,10 @@ class MmiotraceReader(LineReader):
         super().__init__(maps)
         self._mappings: dict[int, MappedRange] = {}
         self._bars: dict[int, MappedRange] = {}
+        self._functions: dict[str, dict[str, Any]] = {}
+        self._maps: list[dict[str, Any]] = []
+        self._open_maps: dict[int, dict[str, Any]] = {}
+        self._map_count = 0
 
     def parse(self, line: str) -> Fields | None:
         record = _RECORD.search(line)
@@ -71,14 +78,12 @@ class MmiotraceReader(LineReader):
                 "size": digits(match, "size"),
                 "at": Ignored(*match.span("virtual"), 16),
             }
-        if match := _MARK.match(line, at):
-            if match["lost"]:
-                return {"kind": LOST, "value": digits(match, "lost", 10)}
-            return time_fields(match) | {"kind": "mark", "name": line[match.end() :].strip()}
+        if mark := marker(line, at):
+            return mark
         if match := _PCIDEV.match(line, at):
-            return {"kind": "pcidev", "name": match["slot"] + match["bars"]}
+            return {"kind": "pcidev", "name": match["words"]}
         if line.startswith("UNMAP", at):
-            return {"kind": "unmap", "all": Ignored(0, len(line))}
+            return {"kind": "unmap", "all": Ignored(0, len(line)), "map": digits(_UNMAP.match(line, at), "map", 10)}
         if line.startswith("UNKNOWN", at):
             return unreadable("the kernel could not decode the instruction that made this access")
         return unreadable("it is incomplete or damaged")
@@ -94,9 +99,29 @@ class MmiotraceReader(LineReader):
             self._mappings[number] = MappedRange(addr, size, f"map@{addr:#x}")
         self._name_mappings(rows, slice(start, None))
         for _, description in rows.each(kind.among("pcidev"), "name"):
-            self._bars |= {bar.start: bar for bar in _bars(description)}
+            function = _function(description)
+            self._functions[function["slot"]] = function
+            for bar in function["bars"]:
+                if bar["space"] == "memory" and bar["addr"]:
+                    self._bars[bar["addr"]] = MappedRange(bar["addr"], bar["size"], f"{function['slot']}:{bar['name']}")
         if self._bars:
             self._name_bars(rows)
+        self._keep_maps(rows)
+
+    def details(self) -> dict[str, Any]:
+        pci = {"functions": list(self._functions.values()), "maps": self._maps, "map_count": self._map_count}
+        return super().details() | ({"pci": pci} if self._functions or self._maps else {})
+
+    def _keep_maps(self, rows: Rows) -> None:
+        wanted, columns = rows.text("kind").among("map", "unmap"), ("kind", "line", "map", "addr", "size", "device")
+        for _, kind, line, number, addr, size, device in rows.each(wanted, *columns):
+            if kind == "map":
+                self._map_count += 1
+            if (kept := self._open_maps.pop(number, None)) and kind == "unmap":
+                kept["unmap_line"] = line
+            elif kind == "map" and len(self._maps) < _MAPS_KEPT:
+                self._maps.append({"line": line, "addr": addr, "size": size, "device": device, "unmap_line": None})
+                self._open_maps[number] = self._maps[-1]
 
     def _name_mappings(self, rows: Rows, part: slice) -> None:
         which, numbers = factorize(rows.number("map").values[part])
@@ -112,10 +137,20 @@ class MmiotraceReader(LineReader):
 
     def _name_bars(self, rows: Rows) -> None:
         bars = sorted(self._bars.values(), key=lambda bar: bar.start)
-        at, which, offset = locate(bars, rows)
+        at, which, offset = locate(bars, rows.number("addr"))
         device = rows.text("device")
         device.codes[at] = np.array([device.code(str(bar.device)) for bar in bars], np.int32)[which]
         rows.number("offset").put(at, offset)
+
+
+def marker(line: str, at: int = 0) -> Fields | None:
+    """The fields of a `MARK` line: the user's, or the kernel's about lost events."""
+    match = _MARK.match(line, at)
+    if match is None:
+        return None
+    if match["lost"]:
+        return {"kind": LOST, "value": digits(match, "lost", 10)}
+    return time_fields(match) | {"kind": "mark", "name": line[match.end() :].strip()}
 
 
 def _placed(match: re.Match[str]) -> Fields:
@@ -127,12 +162,20 @@ def _placed(match: re.Match[str]) -> Fields:
     return place | time_fields(match)
 
 
-def _bars(description: str) -> list[MappedRange]:
-    """The memory BARs and ROM of a `PCIDEV` line, which gives seven starts with flags in 4 bits, then seven sizes."""
-    slot, *numbers = (int(word, 16) for word in description.split())
-    name = f"{slot >> 8:02x}:{slot >> 3 & 31:02x}.{slot & 7}"
-    return [
-        MappedRange(start & ~15, size, f"{name}:{'rom' if index == 6 else f'bar{index}'}")
-        for index, (start, size) in enumerate(zip(numbers[:7], numbers[7:], strict=True))
-        if size and start & ~15 and (index == 6 or not start & 1)
-    ]
+def _function(description: str) -> dict[str, Any]:
+    """A `PCIDEV` line: slot, ids, interrupt, seven starts with flags in their low bits, seven sizes, and any driver."""
+    words = description.split()
+    slot, ids, irq, *numbers = (int(word, 16) for word in words[:17])
+    bars = []
+    for index, (start, size) in enumerate(zip(numbers[:7], numbers[7:], strict=True)):
+        is_io = index < 6 and start & 1
+        if size:
+            name, addr = "rom" if index == 6 else f"bar{index}", start & ~(3 if is_io else 15)
+            bars.append({"name": name, "space": "io" if is_io else "memory", "addr": addr, "size": size})
+    return {
+        "slot": f"{slot >> 8:02x}:{slot >> 3 & 31:02x}.{slot & 7}",
+        "id": f"{ids >> 16:04x}:{ids & 0xFFFF:04x}",
+        "irq": irq,
+        "driver": words[17] if len(words) > 17 else None,
+        "bars": bars,
+    }

@@ -4,7 +4,7 @@ from abc import ABC, abstractmethod
 from collections import deque
 from collections.abc import Iterable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
-from typing import ClassVar, NamedTuple
+from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -52,7 +52,14 @@ class Reader(ABC):
 
     @abstractmethod
     def read(self, chunks: Iterable[Chunk]) -> Iterator[pa.RecordBatch]:
-        """Yield the events of the log, each batch made by `finish`."""
+        """Yield the events of the log, each batch made by `finish`.
+
+        An empty chunk says that a pipe has paused: yield all that is held back, and then an empty batch.
+        """
+
+    def details(self) -> dict[str, Any]:
+        """What the capture's `details` keep of the log."""
+        return self.account.details()
 
     def finish(self, rows: Rows) -> pa.RecordBatch:
         """Enter rows in the account, apply the user's maps, and give the events among them."""
@@ -106,7 +113,7 @@ class LineReader(Reader):
         with ThreadPoolExecutor(_WORKERS) as pool:
             for chunk in chunks:
                 waiting.append(pool.submit(self._scanner.scan, chunk))
-                if len(waiting) > 2 * _WORKERS:
+                while len(waiting) > (2 * _WORKERS if chunk.data else 0):
                     yield self._refined(waiting.popleft().result())
             while waiting:
                 yield self._refined(waiting.popleft().result())

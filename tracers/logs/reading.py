@@ -14,12 +14,17 @@ import pyarrow as pa
 from captures.errors import InputError
 from captures.events import CaptureInfo
 from captures.progress import Progress
+from tracers.logs.demmio import DemmioReader
 from tracers.logs.jsonl import JsonLinesReader
+from tracers.logs.kvm import KvmReader
 from tracers.logs.m1n1 import M1n1Reader
-from tracers.logs.maps import MappedRange, parse_maps
+from tracers.logs.maps import MappedRange, parse_maps, warn_of_unused
 from tracers.logs.mmiotrace import MmiotraceReader
+from tracers.logs.pattern import PatternReader, Patterns
 from tracers.logs.qemu import QemuReader
 from tracers.logs.reader import Evidence, Reader
+from tracers.logs.regmap import RegmapReader
+from tracers.logs.renode import RenodeReader
 from tracers.logs.rwmmio import RwmmioReader
 from tracers.logs.source import Chunk, opened
 from tracers.logs.table import TableReader
@@ -38,6 +43,10 @@ _BUILT_IN: tuple[type[Reader], ...] = (
     MmiotraceReader,
     RwmmioReader,
     QemuReader,
+    RegmapReader,
+    KvmReader,
+    DemmioReader,
+    RenodeReader,
 )
 
 
@@ -48,20 +57,32 @@ def read_log(
     maps: Iterable[MappedRange | str] = (),
     progress: Progress | None = None,
     partial: bool = False,
+    pattern: Patterns = None,
+    follow: bool = False,
 ) -> Iterator[pa.RecordBatch]:
     """Yield the events of a log or table, and fill in `info`. `path` may be `-` or a binary stream.
 
     `progress` gets the bytes read and the total, if known, and may raise to cancel.
     With `partial`, a damaged compressed file is read up to the damage.
+    With `follow`, an empty batch says that a pipe has paused, and `info` then tells of the lines so far.
     """
-    readers = _readers(parse_maps(maps), info)
-    with opened(path) as source, tempfile.SpooledTemporaryFile(16 << 20) as spool:
+    ranges = parse_maps(maps)
+    readers: list[Reader] = [PatternReader(pattern, ranges)] if pattern else _readers(ranges, info)
+    with opened(path, follow) as source, tempfile.SpooledTemporaryFile(16 << 20) as spool:
         try:
             chunks = source.chunks(progress, partial)
-            reader, passed = _choose(readers, chunks, spool, info)
+            reader, passed = (readers[0], ()) if pattern else _choose(readers, chunks, spool, info)
+            earlier = list(info.notices)
             if reader is not None:
                 info.source = reader.name
-                yield from filter(len, reader.read(chain(passed, chunks)))
+                for batch in reader.read(chain(passed, chunks)):
+                    if len(batch):
+                        yield batch
+                    elif source.is_paused and reader.account.events:
+                        info.notices = earlier + reader.account.notices()
+                        yield batch
+            if pattern and not (readers[0].account.events or readers[0].account.unreadable):
+                raise InputError(f"--pattern finds no event in it, up to line {source.lines:,}")
         except InputError as error:
             raise InputError(error.cause, error.path or source.name, error.place) from None
     if reader is None:
@@ -69,14 +90,16 @@ def read_log(
         formats = ", ".join(dict.fromkeys(known.name for known in readers))
         reader.account.warn(
             f"no line is in a known format ({formats}); "
-            "a table needs an address and a value column, and JSON an object a line"
+            "a table needs an address and a value column, JSON an object a line, and other lines mmio import --pattern"
         )
     if source.damage is not None:
         reader.account.warn(f"{source.damage}; only the {source.lines:,} lines before that were read")
+    if reader.account.events:
+        warn_of_unused(ranges, reader.account)
     reader.account.lines = source.lines
     info.clock = reader.clock if reader.timed else None
-    info.notices += reader.account.notices()
-    info.details |= reader.account.details()
+    info.notices = earlier + reader.account.notices()
+    info.details |= reader.details()
 
 
 @lru_cache(maxsize=1)
@@ -106,6 +129,8 @@ def _choose(
     spooled: list[tuple[int, int]] = []
     last: list[Chunk] = []
     for chunk in chunks:
+        if not chunk.data:
+            continue
         found = [reader.recognise(chunk) for reader in readers]
         totals = [Evidence(new.sure, old.likely + new.likely) for old, new in zip(totals, found, strict=True)]
         if max(totals).sure or spool.tell() > MAX_PREAMBLE_BYTES:

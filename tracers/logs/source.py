@@ -8,8 +8,10 @@ import io
 import lzma
 import os
 import re
+import select
 import stat
 import sys
+import time
 import zlib
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -31,6 +33,7 @@ CHUNK_BYTES = 4 << 20
 
 
 _HEAD_BYTES = 64 << 10
+_PAUSE_SECONDS = 0.5
 _COMPRESSIONS = {
     "gzip": rb"\x1f\x8b\x08",
     "xz": rb"\xfd7zXZ\0",
@@ -87,29 +90,37 @@ def clean(data: bytes) -> bytes:
 
 
 @contextmanager
-def opened(path: str | os.PathLike[str] | BinaryIO) -> Iterator[LogFile]:
-    """Open a path, `-` for standard input, or a binary stream."""
+def opened(path: str | os.PathLike[str] | BinaryIO, follow: bool = False) -> Iterator[LogFile]:
+    """Open a path, `-` for standard input, or a binary stream. To `follow` is to hear of a pipe's pauses."""
     if not isinstance(path, str | os.PathLike):
         yield LogFile(path, str(getattr(path, "name", "input")))
-    elif os.fspath(path) == "-":
+    elif os.fspath(path) == "-" and not follow:
         yield LogFile(sys.stdin.buffer, "standard input")
+    elif os.fspath(path) == "-":
+        with open(sys.stdin.fileno(), "rb", buffering=0, closefd=False) as file:
+            yield LogFile(file, "standard input", follow)
     else:
-        with open(path, "rb") as file:
-            yield LogFile(file, os.fspath(path))
+        with open(path, "rb", buffering=0 if follow else -1) as file:
+            yield LogFile(file, os.fspath(path), follow)
 
 
 class LogFile:
     """An open file, which is read once from start to end, so it may be a pipe."""
 
-    def __init__(self, file: BinaryIO, name: str) -> None:
+    def __init__(self, file: BinaryIO, name: str, follow: bool = False) -> None:
         self.name = name
+        self.is_paused = False
         self.lines = 0
         self.damage: str | None = None
         self._size = _size_of(file)
         self._raw = _Counted(file)
+        self._followed = file if follow and _compression(self._raw.head) is None else None
 
     def chunks(self, progress: Progress | None = None, partial: bool = False) -> Iterator[Chunk]:
-        """Yield the text. With `partial`, damaged compression ends it and sets `damage`, rather than raising."""
+        """Yield the text. With `partial`, damaged compression ends it and sets `damage`, rather than raising.
+
+        An empty chunk follows the last whole line before a pause.
+        """
         rest = b""
         for block in self._text(partial):
             if progress is not None:
@@ -121,6 +132,8 @@ class LogFile:
             else:
                 rest += block
             self._refuse_long_lines(rest)
+            if self.is_paused:
+                yield Chunk(b"", self.lines + 1)
         if rest := clean(rest):
             yield self._chunk(rest[:-1] + b"\n" if rest.endswith(b"\r") else rest)
 
@@ -161,7 +174,9 @@ class LogFile:
         packed = _compression(self._raw.head)
         read = self._raw.read if packed is None else _decompressor(packed, self._raw)
         total = 0
+        patience = _PAUSE_SECONDS
         while self.damage is None:
+            self.is_paused, deadline = False, None
             pieces: list[bytes] = []
             size = 0
             wanted = CHUNK_BYTES if total else CHUNK_BYTES // 4  # Every reader weighs the first.
@@ -169,6 +184,11 @@ class LogFile:
                 while size < wanted and (piece := read(wanted - size)):
                     pieces.append(piece)
                     size += len(piece)
+                    if self._followed is not None:
+                        deadline = deadline or time.monotonic() + patience
+                        if not select.select([self._followed], [], [], max(0, deadline - time.monotonic()))[0]:
+                            self.is_paused = True
+                            break
             except (EOFError, OSError, zlib.error, lzma.LZMAError, MemoryError, pa.ArrowException) as error:
                 if packed is None:
                     raise
@@ -180,7 +200,10 @@ class LogFile:
                 raise InputError(f"holds more than the limit of {MAX_TEXT_BYTES:,} bytes of text; split it", self.name)
             if not size:
                 return
+            handed_over = time.monotonic()
             yield b"".join(pieces)
+            if self.is_paused:  # Showing a long log anew takes a while, and must not take all of the time.
+                patience = max(_PAUSE_SECONDS, 3 * (time.monotonic() - handed_over))
 
 
 class _Counted(io.RawIOBase):
@@ -197,8 +220,6 @@ class _Counted(io.RawIOBase):
     def read(self, size: int = -1, /) -> bytes:
         if self._unread and size >= 0:
             data, self._unread = self._unread[:size], self._unread[size:]
-            if len(data) < size:
-                data += self._file.read(size - len(data))
         else:
             data, self._unread = self._unread + self._file.read(size), b""
         self.count += len(data)

@@ -7,7 +7,7 @@ from tracers.logs.columns import describes_accesses, recognise_columns
 from tracers.logs.delimited import column_key, find_header, records
 from tracers.logs.reader import Evidence
 from tracers.logs.source import Chunk
-from tracers.logs.tabular import Record, TabularReader
+from tracers.logs.tabular import PAUSE, Record, TabularReader
 
 __all__ = ["TableReader"]
 
@@ -53,4 +53,4 @@ class TableReader(TabularReader):
                     note = extra
             elif len(cells) <= last_needed and header.separator == " " and len(cells) > 2:
                 fault = "it lacks a cell, and spaces don't show which" if any(c[:1].isdigit() for c in cells) else ""
-            yield Record(line, columns, cells, note, fault, line == unended_line)
+            yield Record(line, columns, cells, note, fault, line == unended_line) if cells else PAUSE

@@ -2,7 +2,6 @@
 
 from abc import abstractmethod
 from collections.abc import Iterable, Iterator, Sequence
-from itertools import islice
 from typing import Any, NamedTuple
 
 import pyarrow as pa
@@ -28,7 +27,7 @@ from tracers.logs.reader import Evidence, Reader
 from tracers.logs.rows import Rows
 from tracers.logs.source import Chunk
 
-__all__ = ["Record", "TabularReader"]
+__all__ = ["PAUSE", "Record", "TabularReader"]
 
 _BATCH_ROWS = 65_536
 _SAMPLE_BYTES = 1 << 17
@@ -49,6 +48,10 @@ class Record(NamedTuple):
     note: str = ""
     fault: str = ""
     open_ended: bool = False
+
+
+PAUSE = Record(0, {}, ())
+"""What `records` yields for an empty chunk."""
 
 
 class TabularReader(Reader):
@@ -74,14 +77,24 @@ class TabularReader(Reader):
         return Evidence(sure if end == len(chunk.data) else 2 * sure * len(chunk.data) // end, len(placed) - sure)
 
     def read(self, chunks: Iterable[Chunk]) -> Iterator[pa.RecordBatch]:
-        events = filter(None, map(self._event_or_fault, self.records(chunks)))
-        while batch := list(islice(events, _BATCH_ROWS)):
-            self._settle_bases(batch)
-            self._settle_widths(batch)
-            self._settle_times(batch)
-            names = set().union(*batch) - {"line", "unsettled_width", "time_cell"}
-            columns = {name: [event.get(name) for event in batch] for name in names}
-            yield self.finish(Rows.of([event["line"] for event in batch], columns))
+        events: list[Event] = []
+        for record in self.records(chunks):
+            if record is not PAUSE and (event := self._event_or_fault(record)):
+                events.append(event)
+            if events and (record is PAUSE or len(events) == _BATCH_ROWS):
+                yield self._batch(events)
+                events = []
+            if record is PAUSE:
+                yield self._batch([])
+        yield self._batch(events)
+
+    def _batch(self, events: list[Event]) -> pa.RecordBatch:
+        self._settle_bases(events)
+        self._settle_widths(events)
+        self._settle_times(events)
+        names = set().union(*events) - {"line", "unsettled_width", "time_cell"}
+        columns = {name: [event.get(name) for event in events] for name in names}
+        return self.finish(Rows.of([event["line"] for event in events], columns))
 
     def _event_or_fault(self, record: Record) -> Event | None:
         try:

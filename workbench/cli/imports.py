@@ -1,10 +1,6 @@
 """The import command."""
 
-import signal
 import sys
-import threading
-from collections.abc import Iterator
-from contextlib import contextmanager
 from typing import Annotated, Any
 
 import typer
@@ -43,7 +39,16 @@ def import_(
         typer.Option(
             "--map",
             metavar="START+SIZE=TARGET",
-            help="Tie addresses to DEVICE, 0xPHYSICAL or DEVICE@0xPHYSICAL; or a /proc/vmallocinfo. Repeatable.",
+            help="Tie a range, or with NAME=TARGET one of the log's devices, to DEVICE, 0xPHYSICAL or "
+            "DEVICE@0xPHYSICAL; or give a saved /proc/vmallocinfo. Repeatable.",
+        ),
+    ] = None,
+    pattern: Annotated[
+        list[str] | None,
+        typer.Option(
+            "--pattern",
+            metavar="REGEX",
+            help="Read a tool's own lines. Named groups: kind, addr or offset, value, and other columns. Repeatable.",
         ),
     ] = None,
     partial: PartialOption = False,
@@ -54,7 +59,7 @@ def import_(
 
     name = "standard input" if file == "-" else file
     labels = parse_labels(label)
-    with _unwinding_on_signals(), StatusLine() as status:
+    with StatusLine() as status:
         capture = import_file(
             file,
             output,
@@ -62,6 +67,7 @@ def import_(
             db=db,
             labels=labels,
             maps=maps or (),
+            pattern=pattern,
             overwrite=force,
             partial=partial,
             progress=lambda done, total: status.show(f"{name[-32:]}: {_bytes_read(done, total)}"),
@@ -86,20 +92,6 @@ def _account(account: Any) -> list[str]:
     except (TypeError, KeyError, ValueError):  # A program has none, and a capture's may be anything.
         return []
     return [", ".join(kinds), lines] if kinds else [lines]
-
-
-@contextmanager
-def _unwinding_on_signals() -> Iterator[None]:
-    """Make a kill or a closed terminal act as Ctrl-C does, so that the scratch file is removed."""
-    numbers = (signal.SIGTERM, signal.SIGHUP) if threading.current_thread() is threading.main_thread() else ()
-    fatal = [number for number in numbers if signal.getsignal(number) == signal.SIG_DFL]
-    for number in fatal:
-        signal.signal(number, lambda received, _: sys.exit(128 + received))
-    try:
-        yield
-    finally:
-        for number in fatal:
-            signal.signal(number, signal.SIG_DFL)
 
 
 def _bytes_read(done: int, total: int | None) -> str:

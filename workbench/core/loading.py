@@ -15,8 +15,10 @@ import register_db
 from captures.atomic import refuse_existing
 from captures.errors import InputError
 from captures.events import CaptureInfo
+from captures.journal import journal_path
 from captures.progress import Progress
-from captures.recovery import is_recording_file, open_capture
+from captures.recovery import is_recording_file, open_capture, refuse_recording
+from captures.resaved import is_resaved, open_resaved
 from captures.store import PARQUET_MAGIC, Capture, write_capture
 from decoders.ane.programs import read_program
 from register_db import Database
@@ -77,23 +79,26 @@ def open_run(
     *,
     partial: bool = False,
     maps: Sequence[Any] = (),
+    pattern: logs.Patterns = None,
     progress: Progress | None = None,
 ) -> RunData:
     """Open a file of any kind. Its notices are for the caller to show."""
     database = register_db.load(db)
     given, name = database.chip(chip), os.fspath(path)
     kind = _kind_of(path)
+    if pattern and kind != "log":
+        raise InputError("--pattern is for logs, and this is a capture or a program", path)
     if kind == "program":
         return RunData(name, read_program(path, database, given, partial), database, given)
     if kind == "log":
         info = CaptureInfo()
         capture = Capture.in_memory(
-            logs.read_log(path, info, maps=maps, partial=partial, progress=progress), info, name
+            logs.read_log(path, info, maps=maps, partial=partial, progress=progress, pattern=pattern), info, name
         )
         if info.source == logs.NO_FORMAT:
             raise InputError(info.notices[0], name)  # as a run with no events, it would equal any other such file
         return RunData(name, capture, database, given)
-    capture = open_capture(path)
+    capture = open_resaved(path) if not is_recording_file(path) and is_resaved(path) else open_capture(path)
     stored = database.chips.find_or_unknown(capture.info.chip or "")
     if given.generation and stored.generation not in (None, given.generation):
         capture.info.notices.append(f"read as {given}, as asked, though the capture says that it is of {stored}")
@@ -135,13 +140,14 @@ def each_chip(chips: str | Sequence[str | None] | None, count: int) -> list[str 
     return each * count if len(each) == 1 else each
 
 
-def _unless_in_no_format(
-    batches: Iterable[pa.RecordBatch], info: CaptureInfo, path: PathArgument
+def _checked_at_the_end(
+    batches: Iterable[pa.RecordBatch], info: CaptureInfo, path: PathArgument, output: PathArgument
 ) -> Iterator[pa.RecordBatch]:
-    """Fail at the end, so that a mistaken input doesn't replace a capture with an empty one."""
+    """Fail before the output takes its name, for what shows only once a log has been read."""
     yield from batches
     if info.source == logs.NO_FORMAT:
         raise InputError(info.notices[0], path)
+    refuse_recording(output, overwrite=True)
 
 
 def import_file(
@@ -152,11 +158,14 @@ def import_file(
     db: DbArgument = None,
     labels: Mapping[str, str] | None = None,
     maps: Sequence[Any] = (),
+    pattern: logs.Patterns = None,
     overwrite: bool = False,
     partial: bool = False,
     progress: Progress | None = None,
 ) -> Capture:
     """Write a program, log, journal or capture to `output` as a capture. A failure leaves nothing behind."""
+    # A journal that was left behind may be imported to its own capture's name.
+    refuse_recording(output, overwrite or os.path.realpath(path) == os.path.realpath(journal_path(output)))
     if not overwrite:
         refuse_existing(output)
     kind = _kind_of(path)
@@ -165,13 +174,12 @@ def import_file(
     batches: Iterable[pa.RecordBatch]
     if kind == "log":
         info = CaptureInfo(chip=register_db.load(db).chip(chip).name if chip else None)
-        batches = logs.read_log(path, info, maps=maps, partial=partial, progress=progress)
-        if os.path.exists(output):
-            batches = _unless_in_no_format(batches, info, path)
+        batches = logs.read_log(path, info, maps=maps, partial=partial, progress=progress, pattern=pattern)
+        batches = _checked_at_the_end(batches, info, path, output)
     elif maps:
         raise InputError("--map is for logs, and this is a capture or a program", path)
     else:
-        run = open_run(path, chip, db, partial=partial)
+        run = open_run(path, chip, db, partial=partial, pattern=pattern)
         info, batches = replace(run.info, chip=run.chip.name if chip else run.info.chip), run.capture.batches()
         if "|" in (info.chip or ""):
             info.chip = run.db.chip(chip).name
