@@ -20,7 +20,7 @@ from captures.progress import Progress
 from captures.recovery import is_recording_file, open_capture, refuse_recording
 from captures.resaved import is_resaved, open_resaved
 from captures.store import PARQUET_MAGIC, Capture, write_capture
-from decoders.ane.programs import read_program
+from decoders.ane.programs import read_program, split_stream
 from register_db import Database
 from tracers import logs
 from workbench.core.run import RunData
@@ -54,6 +54,8 @@ class Notice(UserWarning):
 def _kind_of(path: PathArgument) -> str:
     if os.fspath(path) == "-":
         return "log"
+    if split_stream(path)[1] is not None:
+        return "program"
     if is_recording_file(path):
         return "capture"
     file = Path(path)
