@@ -1,9 +1,12 @@
-"""Recording a guest that does nothing but poll, against QEMU writing the same trace to a text file."""
+"""Recording a guest that does nothing but poll, against QEMU writing the same trace to a text file; and --dma."""
 
 from __future__ import annotations
 
+import resource
 import shutil
 import struct
+import subprocess
+import sys
 import tempfile
 from pathlib import Path
 
@@ -12,6 +15,11 @@ from captures.store import Capture
 
 QEMU = "qemu-system-aarch64"
 BOARD = ["-M", "virt", "-cpu", "cortex-a57", "-nodefaults", "-display", "none", "-serial", "null"]
+UBOOT = Path("/usr/lib/u-boot/qemu_arm64/u-boot.bin")
+NVME = (
+    f"{QEMU} -M virt,gic-version=3 -cpu cortex-a57 -m 256 -nodefaults -nic none -display none -no-reboot -serial stdio "
+    f"-bios {UBOOT} -drive if=none,id=d,file=disk.img,format=raw -device nvme,serial=x,drive=d"
+).split()
 POLL = (
     0xD2A12000,  # mov x0, #0x9000000, the serial port
     0x180000E1,  # ldr w1, the count behind this code
@@ -40,8 +48,36 @@ def record(folder: Path, reads: int) -> tuple[Measured, Path]:
     return measured, path
 
 
+def cpu_seconds(folder: Path, command: list[str | Path], typed: str = "") -> float:
+    """The CPU time of a command and all that it starts: the least of three runs."""
+    timings = []
+    for _ in range(3):
+        before = sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2])
+        subprocess.run(command, cwd=folder, input=typed, text=True, capture_output=True, check=True)
+        timings.append(sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2]) - before)
+    return min(timings)
+
+
+def compare_dma(folder: Path, scale: float) -> None:
+    """The cost of --dma: on U-Boot reading an NVMe disk, and at its worst, on a guest that only polls."""
+    (folder / "disk.img").write_bytes(bytes(1 << 20))
+    reads = "nvme read 0x41000000 0 40\n" * max(1, int(250 * scale))  # too long for its block cache
+    recorder: list[str | Path] = [MMIO, "record", "--force", "-o", "dma.parquet"]
+
+    def both(guest: list[str | Path], typed: str = "") -> tuple[float, str]:
+        plain, dma = (cpu_seconds(folder, [*recorder, *more, "--", *guest], typed) for more in ([], ["--dma"]))
+        return dma / plain, f"{dma:.2f} s of CPU, {dma / plain:.2f}x that without --dma"
+
+    ratio, figure = both([*NVME], f"\n\n\nnvme scan\n{reads}poweroff\n")
+    entries = len(Capture(folder / "dma.parquet").rows_of_kind("memory"))
+    report(f"mmio record --dma, U-Boot with {entries:,} NVMe entries", figure, "2x", ratio <= 2)
+    polls = max(10, int(500_000 * scale))
+    report(f"mmio record --dma, a guest that only polls, {polls:,} times", both(polling_guest(folder, polls))[1])
+
+
 def main() -> None:
-    reads = max(10, int(5_000_000 * scale_argument(__doc__)))
+    scale = scale_argument(__doc__)
+    reads = max(10, int(5_000_000 * scale))
     if not shutil.which(QEMU):
         report("mmio record", f"skipped: {QEMU} is not installed")
         return
@@ -58,6 +94,8 @@ def main() -> None:
         report("Peak memory, for a fifth of the reads and for all", f"{short.peak_mb:.0f} MB, {whole.peak_mb:.0f} MB")
         sizes = (path.stat().st_size / reads for path in (capture, log))
         report("Bytes an event, in the capture and in the log", "{:.2f}, {:.0f}".format(*sizes))
+        if UBOOT.is_file() and sys.platform == "linux":
+            compare_dma(folder, scale)
 
 
 if __name__ == "__main__":

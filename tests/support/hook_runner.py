@@ -38,7 +38,7 @@ def run(folder, description, steps, scripts, m1n1=None, python=sys.executable, s
 def real_hypervisor(m1n1, description, ram, steps):
     sys.path.append(os.path.join(m1n1, "proxyclient"))
     from hook_port import Port
-    from m1n1.hv import HV
+    from m1n1.hv import HV, TraceMode
     from m1n1.proxy import M1N1Proxy, UartInterface
     from m1n1.proxyutils import ProxyUtils
 
@@ -51,6 +51,9 @@ def real_hypervisor(m1n1, description, ram, steps):
     # What loading a kernel would set.
     hv.entry = hv.guest_base = hv.adt_base = description.ram.start + 0x100000
     hv.bootargs_off = 0
+    middle = description.ram.start + len(description.ram) // 2
+    hv.add_tracer(range(description.ram.start, middle), "RAM-LOW", TraceMode.OFF)
+    hv.add_tracer(range(middle, description.ram.stop), "RAM-HIGH", TraceMode.OFF)
     return hv, port
 
 

@@ -11,6 +11,10 @@ from captures.recovery import live_journal, open_capture
 MMIO = [sys.executable, "-c", "import sys, workbench.cli.main as cli; sys.exit(cli.main())"]
 UBOOT = Path("/usr/lib/u-boot/qemu_arm64/u-boot.bin")
 HAS_QEMU = bool(shutil.which("qemu-system-aarch64")) and UBOOT.is_file()
+BOARD = (
+    "qemu-system-aarch64 -M virt,gic-version=3 -cpu cortex-a57 -m 256 -nodefaults -nic none -display none -no-reboot "
+    f"-serial stdio -bios {UBOOT} -drive if=none,id=d,file=disk.img,format=raw"
+).split()
 
 _FAKE = """\
 #!{python} -S

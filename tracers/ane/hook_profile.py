@@ -6,9 +6,11 @@ from fnmatch import fnmatchcase
 from typing import Any
 
 from captures.errors import InputError
+from captures.events import TASKS
 from decoders.mmio.address_map import AddressMap
 from register_db import Chip, Database, Placed
 from register_db.errors import did_you_mean
+from tracers.hook.ane.calls import SECTIONS
 
 __all__ = ["check_register_names", "resolve_ignored", "resolve_profile"]
 
@@ -18,14 +20,15 @@ _FOLLOWED = re.compile(
     r"fw\.\w+|tm\.\w+|tm\.event_network\[\d+\]|tq\.network_id\[\d+\]|tq\.buffer\[\d+\]\[0\]"
     r"|dart\.(control|translate|bypass|four_levels|table_\w+)(\[0\])+"
 )
-_COMMAND_FIELDS = ("tasks_address", "tasks_size", "program_id", "process_id", "cookie", "state")
+_COMMAND_FIELDS = {
+    *(f"{section}_{part}" for section in (TASKS, *SECTIONS) for part in ("address", "size")),
+    *("program_id", "process_id", "procedure_id", "cookie", "state"),
+}
 
 
 def _spot(placed: Placed) -> list[Any]:
     place = placed.place
-    # Only this command is known by its name; the others are known by their layouts.
-    values = {name: value for name, value in place.values.items() if placed.name != "command.id" or "unload" in name}
-    return [placed.addr, place.lsb, place.width, int(place.scale), place.bias, values]
+    return [placed.addr, place.lsb, place.width, int(place.scale), place.bias, dict(place.values)]
 
 
 def _by_name(placed: Iterable[Placed]) -> Iterator[tuple[str, Placed]]:
@@ -61,13 +64,16 @@ def resolve_profile(db: Database, chip: Chip) -> dict[str, Any]:
         "commands": list(commands.items()),
         "framing": framing,
         "inner": inner,
-        "power": [
-            window.base + register.addr
-            for window in AddressMap(db, chip).windows
-            for register in db.layout(window.device, chip).registers.values()
-            if register.field.role == "power"
-        ],
+        "power": list(_power_registers(db, chip)),
     }
+
+
+def _power_registers(db: Database, chip: Chip) -> Iterator[int]:
+    """All that the database names in the power manager's windows: the engine's domains, and those that it needs."""
+    for window in AddressMap(db, chip).windows:
+        registers = db.layout(window.device, chip).registers.values()
+        if any(register.field.role == "power" for register in registers):
+            yield from (window.base + register.addr for register in registers)
 
 
 def _matches(register: Placed, pattern: str) -> bool:

@@ -9,12 +9,13 @@ from typing import Any, NamedTuple
 
 from tracers.hook.settings import Profile, Settings
 
-__all__ = ["FoundEngine", "Plan", "Region", "soc_of"]
+__all__ = ["FoundEngine", "Plan", "Region", "soc_of", "span_text"]
 
 _BUS = "/arm-io"
 _ENGINE = re.compile(r"ane\d*")
 _POWER_DOMAIN = re.compile(r"ANE\d*([_-].*)?")
 _WORD = 4
+_PAGE = 0x4000
 
 
 class Region(NamedTuple):
@@ -48,6 +49,11 @@ def soc_of(tree: Any) -> str | None:
     return f"t{chip_id:04x}" if isinstance(chip_id, int) else None
 
 
+def span_text(start: int, stop: int) -> str:
+    """Addresses as `--range` takes them."""
+    return f"{start:#x}+{stop - start:#x}"
+
+
 def _regions_of(node: Any) -> list[Region]:
     regions = []
     listed = getattr(node, "reg", None)
@@ -72,6 +78,10 @@ class Plan:
     """Where they overlap, the later one gives the name."""
     interrupts: dict[int, str] = field(default_factory=dict)
     engines: list[FoundEngine] = field(default_factory=list)
+    compatible: dict[str, list[str]] = field(default_factory=dict)
+    """What the tree says that each recorded node is."""
+    shared: list[Region] = field(default_factory=list)
+    """The engines' windows on what the whole system uses. Of those, only power registers are recorded."""
 
     def add(self, settings: Settings) -> None:
         """Add what the settings ask for. What the tree lacks is skipped with a notice."""
@@ -96,10 +106,12 @@ class Plan:
         for node in unique.values():
             self._engine(node)
         if unique:
-            self._power([region for node in unique.values() for region in _regions_of(node)])
+            self._power([region for node in unique.values() for region in _regions_of(node)], settings.chip)
 
     def _registers(self, node: Any) -> list[Region]:
         regions = _regions_of(node)
+        if isinstance(kinds := getattr(node, "compatible", None), (list, str)):
+            self.compatible[node.name] = [kinds] if isinstance(kinds, str) else list(map(str, kinds))
         if not regions:
             self.notice(f"{node.name} has no registers in the device tree; they are skipped")
         return regions
@@ -122,10 +134,14 @@ class Plan:
         interrupts = self._interrupts(node)
         if not listed:
             return
-        # Its other ranges are windows on the power manager and the CPU clusters, which the whole system uses.
         size = self.profile.sizes.get("ane") or max(region.stop - region.start for region in listed)
         own = next((region for region in listed if region.stop - region.start == size), listed[0])
         self.regions.append(own._replace(name=node.name))
+        # A single page is its own, as the power gates of t602x are. The other ranges are windows on the power manager
+        # and the CPU clusters.
+        for region in listed:
+            if not own.start <= region.start < own.stop:
+                (self.regions if region.stop - region.start == _PAGE else self.shared).append(region)
         dart = _node(self.tree, f"{_BUS}/dart-{node.name}")
         darts = [own.base + offset for offset in self.profile.inner.get("dart", [])]
         if dart is None:
@@ -138,9 +154,11 @@ class Plan:
             darts = [region.start for region in ranges if region.start not in filters] or darts
         self.engines.append(FoundEngine(node.name, own.base, darts, interrupts))
 
-    def _power(self, windows: list[Region]) -> None:
+    def _power(self, windows: list[Region], borrowed_chip: str | None) -> None:
         manager = _node(self.tree, f"{_BUS}/pmgr")
-        addresses = {addr for addr in self.profile.power if any(start <= addr < stop for start, stop, *_ in windows)}
+        addresses = set(self.profile.power)
+        if borrowed_chip is not None:  # its addresses may be anything here
+            addresses = {addr for addr in addresses if any(start <= addr < stop for start, stop, *_ in windows)}
         try:
             domains = [domain for domain in manager.devices if _POWER_DOMAIN.fullmatch(domain.name)]
             addresses |= {int(self.tree.pmgr_dev_get_addr(domain)) for domain in domains if not domain.flags.no_ps}

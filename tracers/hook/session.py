@@ -20,7 +20,7 @@ from tracers.console import tell
 from tracers.hook.ane.direct import DirectPath
 from tracers.hook.ane.engine import Engine
 from tracers.hook.ane.firmware import FirmwarePath
-from tracers.hook.discovery import FoundEngine, Plan, soc_of
+from tracers.hook.discovery import FoundEngine, Plan, soc_of, span_text
 from tracers.hook.read_ahead import ReadAhead
 from tracers.hook.settings import Profile, Settings
 from tracers.hook.tap import Tap
@@ -29,6 +29,7 @@ from tracers.recorder import Recorder
 __all__ = ["Session", "load"]
 
 _SEAL = "import sys; from captures.recovery import seal; seal(sys.argv[1])"
+_RAM = frozenset({"RAM-LOW", "RAM-HIGH"})
 
 
 class _Followed(NamedTuple):
@@ -94,6 +95,10 @@ class Session:
             self._attached.callback(ReadAhead(self._hv.iface).close)
         plan = Plan(self._hv.adt, self._profile, recorder.notice)
         plan.add(settings)
+        if plan.compatible:
+            recorder.info.details["compatible"] = {**recorder.info.details.get("compatible", {}), **plan.compatible}
+        if plan.shared:
+            recorder.info.details["only_power_registers"] = [span_text(*window[:2]) for window in plan.shared]
         for region in plan.regions:
             tap.trace(region, reads=not settings.writes_only)
         for start, size in self._ignored(plan.engines):
@@ -115,6 +120,11 @@ class Session:
         names = dict.fromkeys(region.name or f"{region.start:#x}" for region in plan.regions)
         if not recorder.info.simulated:
             tell(f"recording {', '.join(names) or 'nothing'} on {self._soc or 'an unknown chip'} to {recorder.path}")
+            if plan.shared:
+                spans = ", ".join(recorder.info.details["only_power_registers"])
+                tell(
+                    f"the whole system uses {spans}, so only power registers are recorded there; --range adds the rest"
+                )
 
     def detach(self) -> None:
         """Leave m1n1's tables, with the capture still open."""
@@ -163,8 +173,8 @@ class Session:
         return earlier.followed if earlier.resolved == self.resolved else {}
 
     def _follow(self, found: FoundEngine) -> _Followed:
-        reader = partial(_read_ram, self._hv)
-        engine = Engine(found.name, found.base, found.darts, self._profile, self.recorder, reader)
+        reader = partial(_read_ram, self._hv, lambda text: engine.notice(text))
+        engine: Engine = Engine(found.name, found.base, found.darts, self._profile, self.recorder, reader)
         paths = [path(engine) for path in (DirectPath, FirmwarePath) if path.exists_on(self._profile)]
         if not paths:
             engine.notice(
@@ -228,16 +238,22 @@ def _takes_files(folder: str) -> bool:
         return False
 
 
-def _read_ram(hv: Any, addr: int, size: int) -> bytes:
-    """Physical memory, or nothing if the address isn't RAM: a wrong table entry must never reach a device."""
-    boot = hv.u.ba
-    start = int(boot.phys_base) & ~0xFFFFFFFF
-    stop = max(int(boot.phys_base + boot.mem_size), start + int(boot.mem_size_actual))
-    if not start <= addr < stop:
-        return b""
+def _read_ram(hv: Any, notice: Callable[[str], None], addr: int, size: int) -> bytes:
+    """Physical memory, for as far as m1n1 has mapped it as the guest's RAM.
+
+    A wrong table entry must reach neither a device nor a protected carve-out: over USB, m1n1 reads without a guard
+    against faults (src/uartproxy.c), so the target would reboot.
+    """
+    stop = addr
+    for zone, tracers in hv.mmio_maps.overlaps(range(addr, addr + size)):
+        if zone.start > stop or _RAM.isdisjoint(tracers):
+            break
+        stop = min(zone.stop, addr + size)
+    if stop < addr + size:
+        notice("the engine was pointed at protected memory, or outside RAM; that part is recorded as unmapped")
     try:
-        return bytes(hv.iface.readmem(addr, min(size, stop - addr)))
+        return bytes(hv.iface.readmem(addr, stop - addr)) if stop > addr else b""
     except RuntimeError as error:
-        if type(error).__name__ == "UartRemoteError":  # the target faulted, as it does on protected memory
+        if type(error).__name__ == "UartRemoteError":  # over a UART, a fault is reported
             return b""
         raise

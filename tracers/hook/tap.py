@@ -9,7 +9,7 @@ from contextlib import suppress
 from enum import IntEnum
 from typing import Any, NamedTuple
 
-from tracers.hook.discovery import Region
+from tracers.hook.discovery import Region, span_text
 from tracers.hook.memory import Watch
 from tracers.recorder import Recorder
 
@@ -45,7 +45,8 @@ class Tap:
         self._hv = hv
         self._modes = modes
         self._recorder = recorder
-        self._record = recorder.access
+        self._record: Callable[..., int] = self._record_first
+        self._regions: list[Region] = []
         self._on_stop = on_stop
         self._tracers_at = hv.mmio_maps.lookup
         self._watches: dict[int, Watch] = {}
@@ -60,6 +61,7 @@ class Tap:
 
     def trace(self, region: Region, reads: bool) -> None:
         """Record a region without stopping the guest."""
+        self._regions.append(region)
         self._add(region.start, region.stop, "ASYNC", _Zone(region.name, region.base, reads, True), reads)
 
     def ignore(self, start: int, size: int) -> None:
@@ -83,10 +85,30 @@ class Tap:
     def close(self) -> None:
         """Leave m1n1's tables. Interrupts stay traced, since m1n1 can hook the controller only once."""
         self._is_open = False
+        self._notice_reserved()
         self._hv.clear_tracers(TRACER_NAME)
         for event, handler in self._handlers.items():
             if self._hv.iface.evt_handlers[event] is handler:
                 self._hv.iface.set_event_handler(event, self._previous[event])
+
+    def _record_first(self, *access: Any) -> int:
+        # m1n1 takes its own registers in `hv.start()`, after the scripts have run.
+        self._record = self._recorder.access
+        self._notice_reserved()
+        return self._record(*access)
+
+    def _notice_reserved(self) -> None:
+        spans = {
+            (max(zone.start, start), min(zone.stop, stop))
+            for start, stop, *_ in self._regions
+            for zone, tracers in self._hv.mmio_maps.overlaps(range(start, stop))
+            if TRACER_NAME in tracers and any(entry[0] == self._modes["RESERVED"] for entry in tracers.values())
+        }
+        if listed := ", ".join(span_text(*span) for span in sorted(spans)):
+            self._recorder.notice(
+                f"not recorded, since m1n1 keeps them to itself: {listed}; "
+                "it prints accesses to power registers, and `mmio import` reads those lines from its -l log"
+            )
 
     def _add(self, start: int, stop: int, mode: str, zone: _Zone, reads: bool) -> None:
         # One name everywhere: a later entry then replaces an earlier one, and no access comes twice.

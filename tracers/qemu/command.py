@@ -5,6 +5,7 @@ import re
 import subprocess
 from collections.abc import Iterable, Sequence
 from fnmatch import fnmatchcase
+from itertools import pairwise
 
 from captures.errors import InputError
 
@@ -41,30 +42,49 @@ class QemuCommand:
             else:
                 self._take(option, value)
 
-    def arguments(self, points: Iterable[str], log: str) -> list[str]:
-        """The command that logs these trace points to `log`. The user's come last, so they can switch ours off."""
+    def arguments(self, points: Iterable[str], log: str | None, added: Sequence[str] = ()) -> list[str]:
+        """The command that logs these trace points to `log`, or else to standard error.
+
+        The user's trace points come last, so they can switch ours off.
+        """
         traces = [word for trace in (*points, *self._traces) for word in ("-trace", trace)]
-        return [*self.program, *self._options, *traces, "-msg", ",".join(self._messages), "-D", log]
+        logging = ["-msg", ",".join(self._messages), *(["-D", log] if log else [])]
+        return [*self.program, *self._options, *added, *traces, *logging]
+
+    def values(self, *options: str) -> list[str]:
+        """What the user gave these options."""
+        return [value for word, value in pairwise(self._options) if word in options or word[1:] in options]
+
+    def properties(self, *options: str) -> list[str]:
+        """The parts of those values, between commas."""
+        return [part for value in self.values(*options) for part in _PROPERTY.findall(value)]
+
+    def switches_off(self, point: str) -> bool:
+        """Whether the last of the user's patterns that matches a trace point is one with a minus."""
+        matching = [pattern for pattern in self._patterns() if fnmatchcase(point, pattern.removeprefix("-"))]
+        return bool(matching) and matching[-1].startswith("-")
 
     def trace_points(self) -> list[str]:
         """Ask this QEMU for the trace points that it has."""
-        return self._ask("-trace", "help").split()
+        return self.ask("-trace", "help").split()
 
     def version(self) -> str:
         """Ask this QEMU for its version."""
-        return self._ask("--version").partition("\n")[0].strip()
+        return self.ask("--version").partition("\n")[0].strip()
 
     def logs_any_of(self, points: Sequence[str]) -> bool:
         """Whether the user's own options put debug output, or one of these trace points, into the log."""
-        patterns = [part.removeprefix("enable=") for trace in self._traces for part in _PROPERTY.findall(trace)]
         return not {"-d", "--d"}.isdisjoint(self._options) or any(
             pattern.startswith("events=") or any(fnmatchcase(point, pattern) for point in points)
-            for pattern in patterns
+            for pattern in self._patterns()
         )
 
     def without_secrets(self) -> list[str]:
         """The user's words, fit to be kept in a capture that others will see."""
         return [_SECRET.sub(lambda found: f"{found[1] or found[2]}***", word) for word in self.words]
+
+    def _patterns(self) -> list[str]:
+        return [part.removeprefix("enable=") for trace in self._traces for part in _PROPERTY.findall(trace)]
 
     def _take(self, option: str, value: str) -> None:
         if option == "-D":
@@ -81,16 +101,17 @@ class QemuCommand:
                     kept.append(part)
             self._traces += [",".join(kept)] if kept else []
 
-    def _ask(self, *question: str) -> str:
+    def ask(self, *question: str, typed: str = "") -> str:
+        """What this QEMU prints when it is run with other options."""
         asked = [*self.program, *question]
         try:
-            answer = subprocess.run(asked, stdin=subprocess.DEVNULL, capture_output=True, timeout=_PROBE_SECONDS)
+            answer = subprocess.run(asked, input=typed.encode(), capture_output=True, timeout=_PROBE_SECONDS)
         except FileNotFoundError:
             raise InputError("not found; install QEMU, or give its path", asked[0]) from None
         except subprocess.TimeoutExpired:
             cause = f"no answer within {_PROBE_SECONDS} seconds; a wrapper must pass its arguments on to QEMU"
             raise InputError(cause, " ".join(asked)) from None
-        if answer.returncode and not answer.stdout:
+        if answer.returncode and (typed or not answer.stdout):
             said = answer.stderr.decode(errors="replace").strip().partition("\n")[0][:200]
             raise InputError(f"failed with status {answer.returncode}{said and ': '}{said}", " ".join(asked))
         return answer.stdout.decode(errors="replace")

@@ -1,19 +1,24 @@
 """From a running QEMU's log, through the journal, to a capture."""
 
 import os
+from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, suppress
 from typing import NamedTuple
 
 import pyarrow as pa
 
+import register_db
 from captures.errors import InputError
 from captures.events import CaptureInfo
 from captures.journal import journal_path
 from captures.schema import SCHEMA
+from register_db import Database
 from tracers.console import tell
 from tracers.logs.qemu import TRACE_POINTS, QemuReader
 from tracers.qemu.command import QemuCommand
+from tracers.qemu.dma import DmaTap
+from tracers.qemu.log_pipes import FifoLog
 from tracers.qemu.process import QemuProcess
 from tracers.recorder import Recorder
 
@@ -41,16 +46,19 @@ def record_qemu(
     labels: Mapping[str, str] | None = None,
     ignore: Iterable[str] = (),
     overwrite: bool = False,
+    dma: bool = False,
+    db: Database | None = None,
     progress: Callable[[int], object] | None = None,
     report: Callable[[str], None] = tell,
 ) -> Recording:
     """Run QEMU to its end, and record its guest into the capture at `path`.
 
     `ignore` names memory regions whose accesses are left out. `progress` gets the number of events so far, and
-    `report` each warning.
+    `report` each warning. With `dma`, the entries of the rings that `db` declares are recorded at their doorbells.
     """
     qemu, path = QemuCommand(command), os.fspath(path)
-    points = _points_to_trace(qemu, report)
+    available = qemu.trace_points()
+    points = _points_to_trace(qemu, available, report)
     if qemu.log_file and os.path.realpath(qemu.log_file) in map(os.path.realpath, (path, journal_path(path))):
         raise InputError("QEMU's log and the capture can't be the same file", qemu.log_file)
     ignored = dict.fromkeys(ignore, 0)
@@ -60,25 +68,38 @@ def record_qemu(
     if ignored:
         info.notices.append(f"accesses to {', '.join(ignored)} were not recorded")
 
-    with QemuProcess() as process:
+    with ExitStack() as resources:
+        tap = None
+        if dma:
+            db = db or register_db.load()
+            tap = DmaTap(resources, qemu, db, db.chip(chip), available, points)
+            points, about["dma"] = list(dict.fromkeys([*points, *tap.points])), True
+        log = tap.log if tap else FifoLog(resources)
+        arguments = qemu.arguments(points, log.path, tap.options if tap else ())
+        process = resources.enter_context(QemuProcess(log))
         recorder = Recorder(path, info, overwrite=overwrite, report=report)
         status = None
         try:
             with ExitStack() as stack:
                 copy = stack.enter_context(open(qemu.log_file, "wb", buffering=0)) if qemu.log_file else None
-                chunks = stack.enter_context(process.running(qemu.arguments(points, process.log_path)))
+                chunks = stack.enter_context(process.running(arguments))
                 if copy is not None:
                     chunks = _copied(chunks, copy.fileno(), copy.name, report)
                 for lines in chunks:
                     if lines:
                         batch = reader.feed_bytes(_blanked(lines, ignored))
+                        batch = tap.weave(batch) if tap else batch
                         recorder.extend(batch if copy else _without_line_numbers(batch))
+                        for notice in tap.notices() if tap else ():
+                            recorder.notice(notice)
                     if progress is not None:
                         progress(recorder.count)
             status = about["status"] = process.status
         finally:
             started = bool(recorder.count) or status == 0
             if started:
+                for notice in tap.notices(has_ended=True) if tap else ():
+                    recorder.notice(notice)
                 _seal(recorder, reader, ignored, report)
             else:
                 # An empty capture would stand in the way of the corrected command, or replace a good one.
@@ -86,11 +107,11 @@ def record_qemu(
                 with suppress(FileNotFoundError):
                     os.unlink(journal_path(path))
     result = journal_path(path) if os.path.exists(journal_path(path)) else path
-    return Recording(process.status, dict(+reader.account.kinds), result if started else None)
+    kinds = reader.account.kinds + Counter(memory=tap.count if tap else 0)
+    return Recording(process.status, dict(kinds), result if started else None)
 
 
-def _points_to_trace(qemu: QemuCommand, report: Callable[[str], None]) -> list[str]:
-    available = qemu.trace_points()
+def _points_to_trace(qemu: QemuCommand, available: list[str], report: Callable[[str], None]) -> list[str]:
     if _ACCESS_POINT not in available:
         cause = f"`-trace help` does not list {_ACCESS_POINT}; give a qemu-system program that was built with tracing"
         raise InputError(cause, qemu.program[-1])

@@ -21,6 +21,7 @@ __all__ = ["Ram", "SimulatedHypervisor", "TraceMode"]
 TraceMode = IntEnum("TraceMode", ["OFF", "BYPASS", "ASYNC", "UNBUF", "WSYNC", "SYNC", "HOOK", "RESERVED"], start=0)
 
 _PAGE = 0x4000
+_RAM = "RAM-HIGH"
 _ACCESS_EVENT, _INTERRUPT_EVENT = 1, 2
 _ACCESS, _INTERRUPT = struct.Struct("<IIQQQ"), struct.Struct("<IHH")
 _WRITE, _MULTI = 0x20, 0x40
@@ -91,6 +92,11 @@ class _TracerTable:
     def lookup(self, addr: int, default: Any = None) -> Any:
         return self[addr] or default
 
+    def overlaps(self, zone: range) -> Iterator[tuple[range, dict[str, Any]]]:
+        edges = {edge for changed, _, _ in self.changes for edge in (changed.start, changed.stop) if edge in zone}
+        starts = sorted({zone.start, *edges})
+        return ((range(start, stop), self[start]) for start, stop in zip(starts, [*starts[1:], zone.stop]))
+
 
 class SimulatedHypervisor:
     """Plays a machine's steps to the scripts that have been loaded."""
@@ -111,7 +117,7 @@ class SimulatedHypervisor:
         """The accesses that halted the guest."""
         self.printed: list[str] = []
         """The lines that m1n1 would have printed about interrupts."""
-        self._ram_range = description.ram
+        self._change(description.ram, _RAM, (TraceMode.OFF, _RAM, None, None, {}))
         handlers: dict[int, Callable[[bytes], None]] = {
             _ACCESS_EVENT: self.handle_mmiotrace,
             _INTERRUPT_EVENT: self.handle_irqtrace,
@@ -119,11 +125,7 @@ class SimulatedHypervisor:
         self.iface = SimpleNamespace(
             readmem=self._readmem, evt_handlers=handlers, set_event_handler=handlers.__setitem__
         )
-        size = len(description.ram)
-        self.u = SimpleNamespace(
-            ba=SimpleNamespace(phys_base=description.ram.start, mem_size=size, mem_size_actual=size)
-        )
-        self.shell_locals: dict[str, Any] = {"hv": self, "iface": self.iface, "u": self.u, "TraceMode": TraceMode}
+        self.shell_locals: dict[str, Any] = {"hv": self, "iface": self.iface, "TraceMode": TraceMode}
 
     def add_tracer(
         self, zone: range, ident: str, mode: TraceMode, read: Any = None, write: Any = None, **kwargs: Any
@@ -213,7 +215,7 @@ class SimulatedHypervisor:
 
     def _readmem(self, addr: int, size: int) -> bytes:
         self._need_stopped(f"a read of {addr:#x}")
-        if size and (addr not in self._ram_range or addr + size - 1 not in self._ram_range):
+        if any(_RAM not in tracers for _, tracers in self.mmio_maps.overlaps(range(addr, addr + size))):
             self._refuse(f"a read of {addr:#x}, which is not RAM")
         return self.ram.read(addr, size)
 

@@ -22,6 +22,9 @@ def record(
         list[str] | None,
         typer.Option("--ignore", metavar="REGION", help="Leave out accesses to a region, such as pl011. Repeatable."),
     ] = None,
+    dma: Annotated[
+        bool, typer.Option("--dma", help="Record the new entries of declared rings, such as NVMe's, at each doorbell.")
+    ] = False,
     label: LabelOption = None,
     chip: Annotated[str | None, typer.Option("--chip", metavar="C", help="The chip that QEMU emulates.")] = None,
     db: DbOption = None,
@@ -31,14 +34,17 @@ def record(
     import register_db
     from tracers.qemu import record_qemu
 
+    database = register_db.load(db) if chip or dma else None
     with StatusLine() as status:
         recording = record_qemu(
             command,
             output,
-            chip=register_db.load(db).chip(chip).name if chip else None,
+            chip=database.chip(chip).name if database and chip else None,
             labels=parse_labels(label),
             ignore=ignore or (),
             overwrite=force,
+            dma=dma,
+            db=database,
             progress=lambda count: status.show(f"recording, {count:,} events"),
             report=_tell,
         )

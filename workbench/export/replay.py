@@ -20,7 +20,7 @@ _COLUMNS = ("seq", "kind", "cpu", "addr", "width", "value", "register", "name", 
 
 # The first two lines hold none of the user's text, since Python looks there for an encoding.
 _HEAD = '''#!/usr/bin/env python3
-"""Repeats recorded register accesses through m1n1's proxy. RunData it with m1n1's proxyclient folder on PYTHONPATH.
+"""Repeats recorded register accesses through m1n1's proxy. Run it with m1n1's proxyclient folder on PYTHONPATH.
 
 Touching a device that is powered down hangs the machine: power it up first, or replay a span that does.
 Memory is not restored: buffers, page tables and tasks must already be where these writes say that they are.
@@ -37,20 +37,31 @@ POLL_SECONDS = 1.0
 if CHIP_IDS and u.adt["/chosen"].chip_id not in CHIP_IDS:
     sys.exit("This is not the chip that was recorded. Empty CHIP_IDS to go on regardless.")
 
+p.get_exc_count()  # clears the count, so that an earlier script's fault isn't taken for ours
+
+
+def access(seq, function, addr, *rest):
+    # u.read and u.write raise after a fault. p.read32 and p.write32 would carry on.
+    try:
+        return function(addr, *rest)
+    except Exception:
+        print(f"event {{seq}}: the access to {{addr:#x}} failed, so the replay stops here", file=sys.stderr)
+        raise
+
 
 def write(seq, bits, addr, value):
-    getattr(p, f"write{{bits}}")(addr, value)
+    access(seq, u.write, addr, value, bits)
 
 
 def read(seq, bits, addr, recorded):
-    value = getattr(p, f"read{{bits}}")(addr)
+    value = access(seq, u.read, addr, bits)
     if recorded is not None and value != recorded:
         print(f"event {{seq}}: {{addr:#x}} reads {{value:#x}}; the capture has {{recorded:#x}}")
 
 
 def poll(seq, bits, addr, mask, wanted):
     deadline = time.monotonic() + POLL_SECONDS
-    while getattr(p, f"read{{bits}}")(addr) & mask != wanted:
+    while access(seq, u.read, addr, bits) & mask != wanted:
         if time.monotonic() > deadline:
             sys.exit(f"event {{seq}}: bits {{mask:#x}} of {{addr:#x}} never became {{wanted:#x}}")
 

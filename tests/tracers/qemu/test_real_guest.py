@@ -4,16 +4,12 @@ import signal
 from importlib.resources import files
 
 import pytest
-from support.qemu import HAS_QEMU, UBOOT, record, recorded, start, wait_for_events
+from support.qemu import BOARD, HAS_QEMU, record, recorded, start, wait_for_events
 
 from captures.recovery import open_capture
 
 needs_qemu = pytest.mark.skipif(not HAS_QEMU, reason="needs qemu-system-arm and u-boot-qemu")
 
-BOARD = (
-    "qemu-system-aarch64 -M virt,gic-version=3 -cpu cortex-a57 -m 256 -nodefaults -nic none -display none -no-reboot "
-    f"-serial stdio -bios {UBOOT} -drive if=none,id=d,file=disk.img,format=raw"
-).split()
 NVME = ["-device", "nvme,serial=x,drive=d"]
 
 
@@ -51,15 +47,21 @@ def test_an_nvme_read_is_recorded_as_qemu_logs_it(folder):
 
 
 @needs_qemu
-@pytest.mark.parametrize("device", ["virtio-blk-device", "virtio-blk-pci,ioeventfd=off"])
+@pytest.mark.parametrize("device", ["virtio-blk-device", "virtio-blk-pci,ioeventfd=off", "virtio-blk-pci"])
 def test_a_virtio_read_is_recorded_without_the_serial_port(folder, device):
     typed = "\n\n\nvirtio scan\nvirtio read 0x41000000 0 8\npoweroff\n"
     status, out, _ = record(folder, "--ignore", "pl011", "--", *BOARD, "-device", f"{device},drive=d", typed=typed)
     assert status == 0 and "8 blocks read: OK" in out
     _, events = recorded(folder / "run.parquet")
     assert "pl011" not in {event["device"] for event in events}
-    assert all(events[event["link"]]["name"] == "submit" for event in events if event["name"] == "complete")
+    assert all(events[event["link"]]["name"] in ("submit", "kick") for event in events if event["name"] == "complete")
     assert sum(event["name"] == "complete" for event in events) > 0
+    submits = [event for event in events if event["name"] == "submit"]
+    if device == "virtio-blk-pci":
+        assert next(event["name"] for event in events if event["kind"] == "queue") == "kick"
+    else:
+        assert all(events[event["link"]]["kind"] == "write" for event in submits)
+    assert len(submits) <= sum(event["value"] for event in events if event["name"] == "complete")
 
 
 @needs_qemu

@@ -54,11 +54,12 @@ def replay(tmp_path, monkeypatch):
 
     def play(events, answers=(), chip_id=0x8103, **options):
         calls, answers = [], iter(answers)
-        proxy = SimpleNamespace()
-        for bits in (8, 16, 32, 64):
-            setattr(proxy, f"write{bits}", lambda addr, value, bits=bits: calls.append((bits, addr - M1_ANE, value)))
-            setattr(proxy, f"read{bits}", lambda addr, bits=bits: calls.append((bits, addr - M1_ANE)) or next(answers))
-        tools = SimpleNamespace(adt={"/chosen": SimpleNamespace(chip_id=chip_id)})
+        proxy = SimpleNamespace(get_exc_count=lambda: 0)
+        tools = SimpleNamespace(
+            adt={"/chosen": SimpleNamespace(chip_id=chip_id)},
+            write=lambda addr, value, bits: calls.append((bits, addr - M1_ANE, value)),
+            read=lambda addr, bits: calls.append((bits, addr - M1_ANE)) or next(answers),
+        )
         monkeypatch.setitem(sys.modules, "m1n1", SimpleNamespace())
         monkeypatch.setitem(sys.modules, "m1n1.setup", SimpleNamespace(p=proxy, u=tools))
         run_of(events, "t8103").export(tmp_path / "replay.py", overwrite=True, **options)

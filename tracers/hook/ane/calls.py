@@ -13,18 +13,26 @@ from typing import Any
 from captures.events import TASKS
 from tracers.hook.ane.engine import Engine
 
-__all__ = ["Calls"]
+__all__ = ["SECTIONS", "Calls"]
+
+SECTIONS = ("procedures", "operations", "task_properties")
+"""The parts of a program that say which of its tasks a call runs."""
 
 _MAX_RUNNING = 4096
 _ENDINGS = ("finished", "failed")
 _IDENTITY = ("cookie", "program_id", "process_id")
+_DESCRIBE_THE_CALL = (
+    "The capture has its bytes and the program's tasks: give the command a structure with `program_id`, `process_id` "
+    "and `cookie`, as procedure_call has, then record again with `mmio hook --db`"
+)
 
 
 @dataclass
 class _Program:
     addr: int
     size: int
-    snapshot: int | None
+    sections: dict[str, tuple[int, int]]
+    snapshot: int | None = None
 
 
 @dataclass
@@ -70,13 +78,16 @@ class Calls:
             if to_firmware:
                 return self._call(queue, identity, link, attrs, columns)
         seq = self._engine.queue_event("command", queue, link=link, attrs=attrs, **columns)
-        addr, size = (self._field(command, name, data) for name in ("tasks_address", "tasks_size"))
-        if to_firmware and addr is not None and size is not None:
-            self._loading.append(_Program(addr, size, self._engine.snapshot(TASKS, addr, size, link=seq)))
+        if to_firmware and (tasks := self._section(command, TASKS, data)):
+            found = {name: self._section(command, name, data) for name in SECTIONS}
+            program = _Program(*tasks, {name: section for name, section in found.items() if section and section[1]})
+            self._snapshot(program, seq)
+            self._loading.append(program)
         elif to_firmware and command is not None:
             if command == self._profile["command.id"].values.get("unload_program"):
                 self._maybe_gone.update(self._programs)  # no source gives its layout, so it may mean any of them
             self._program(self._field(command, "program_id", data))
+            self._notice_possible_call(command)
         return seq
 
     def reply(self, seq: int | None, command: int | None, request: bytes | None, answer: bytes | None) -> None:
@@ -104,6 +115,24 @@ class Calls:
         spot = self._profile.spots.get(f"{self._profile.commands.get(command)}.{name}")
         return spot.read(data) if spot else None
 
+    def _section(self, command: int | None, name: str, data: bytes | None) -> tuple[int, int] | None:
+        addr, size = (self._field(command, f"{name}_{part}", data) for part in ("address", "size"))
+        return None if addr is None or size is None else (addr, size)
+
+    def _snapshot(self, program: _Program, link: int | None) -> None:
+        sections = {name: self._engine.snapshot(name, *place, link=link) for name, place in program.sections.items()}
+        attrs = {"sections": sections} if sections else None
+        program.snapshot = self._engine.snapshot(TASKS, program.addr, program.size, link=link, attrs=attrs)
+
+    def _notice_possible_call(self, command: int) -> None:
+        """Sources disagree on the ids with which macOS calls, and an unknown one would cost every job in silence."""
+        name = next((name for name, known in self._profile["command.id"].values.items() if known == command), None)
+        if "call" in name.split("_") if name else self._programs or self._nameless:
+            self._engine.notice(
+                f"command {command:#x} ({name or 'unnamed'}) may call a program, but has no layout that fits it, "
+                f"so it gives no job. {_DESCRIBE_THE_CALL}"
+            )
+
     def _program(self, number: int | None) -> _Program | None:
         if number is None:
             return None
@@ -120,8 +149,10 @@ class Calls:
             self._engine.notice("a call has no tasks, since its program's load or the answer to that was not seen")
         else:
             if program.snapshot is None:
-                program.snapshot = self._engine.snapshot(TASKS, program.addr, program.size)
+                self._snapshot(program, None)
             attrs = {**attrs, "program": program.snapshot}
+        if procedure := self._field(columns["value"], "procedure_id", columns["data"]):
+            attrs = {**attrs, "procedure": procedure}
         seq = self._engine.queue_event("submit", queue, link=link, attrs=attrs, **columns)
         self._running.append(_Call(identity, seq))
         return seq
@@ -136,7 +167,12 @@ class Calls:
         ending = next((name for name in _ENDINGS if states.values.get(name) == state), None)
         if ending is None:
             return self._engine.queue_event("command", queue, link=call.seq if call else link, attrs=attrs, **columns)
-        if call is not None:
+        if call is None:
+            self._engine.notice(
+                "the firmware reported the end of a call that was not seen, so that has no job. "
+                f"It may be among the plain commands before. {_DESCRIBE_THE_CALL}"
+            )
+        else:
             self._running.remove(call)
         failure = {"failed": True} if ending == "failed" else {}
         return self._engine.complete(queue, call.seq if call else None, {**attrs, **failure}, **columns)

@@ -79,8 +79,8 @@ class FirmwareDriver:
         yield from self.notify("TERMINAL", greeting)
         yield from self.exchange("IO", self.message("ping", {}))
 
-    def load(self, stream: Stream) -> Iterator[Step]:
-        """Hand a program to the firmware. It gets the next number, from 0."""
+    def load(self, stream: Stream, **others: bytes) -> Iterator[Step]:
+        """Hand a program to the firmware, with any other sections by name. It gets the next number, from 0."""
         machine = self.machine
         tasks = yield from machine.upload(stream.data)
         weights = yield from machine.upload(_WEIGHTS)
@@ -95,15 +95,17 @@ class FirmwareDriver:
             "section_present[2]": True,
         }
         sections |= {"weights_address": weights, "weights_size": len(_WEIGHTS), "section_present[1]": True}
+        for name, data in others.items():
+            sections |= {f"{name}_address": (yield from machine.upload(data)), f"{name}_size": len(data)}
         request, answer = (self.message("load_program", sections | {"program_id": it}) for it in (_NO_ID, number))
         yield from self.exchange("IO", request, answer)
         if machine.has("create_process.process_id"):
             fields = [{"program_id": number, "process_id": process} for process in (_NO_ID, number)]
             yield from self.exchange("IO", *(self.message("create_process", each) for each in fields))
 
-    def run(self, program: int) -> Iterator[Step]:
+    def run(self, program: int, procedure: int = 0) -> Iterator[Step]:
         """Call a loaded program, and wait for its end."""
-        yield from self.exchange("IO", self.call(program))
+        yield from self.exchange("IO", self.call(program, procedure))
         for state in ("started", "finished"):
             yield from self.notify("IO_T2H", self.event(program, state))
 
@@ -114,9 +116,10 @@ class FirmwareDriver:
         named = {name if "." in name else f"{command}.{name}": value for name, value in fields.items()}
         return machine.build(size, {"command.id": command, **named})
 
-    def call(self, program: int) -> bytes:
+    def call(self, program: int, procedure: int = 0) -> bytes:
         """The command that calls a program, with one input and one output."""
         fields: dict[str, Value] = {"program_id": program, "process_id": program, "cookie": _COOKIE, "priority": 4}
+        fields["procedure_id"] = procedure
         for number, (kind, addr) in enumerate(zip(("input", "output"), self._tensors, strict=True)):
             entry = {"present": True, "id": number + 4, "kind": kind, "address": addr, "size": self.machine.page_size}
             fields |= {f"buffer_{name}[{number}]": value for name, value in entry.items()}  # type: ignore[misc]
