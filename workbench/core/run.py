@@ -123,7 +123,7 @@ class RunData:
         if isinstance(self._source, Program):
             tasks = self._source.tasks
             return RunTasks(tasks, np.zeros(len(tasks), np.int64), np.full(len(tasks), -1), [])
-        uses, notices = find_streams(self._source)
+        uses, notices = find_streams(self._source, self.db, self.chip)
         generation = self.chip.generation if uses else None
         if uses and generation is None:
             raise InputError("it holds tasks, but its generation is unknown; give it with --chip", self.name)

@@ -9,7 +9,9 @@ from captures.errors import InputError
 from captures.events import TASKS, UNMAPPED, attrs_of
 from captures.store import Capture
 from decoders.ane.framing import Framing
+from decoders.ane.procedures import Procedures
 from decoders.ane.task_set import Stream, TaskSet
+from register_db import Chip, Database
 
 __all__ = ["MAX_CAPTURE_TASKS", "RunTasks", "find_streams", "read_tasks"]
 
@@ -36,7 +38,7 @@ def _count(attrs: dict[str, Any], key: str) -> int | None:
     return value if type(value) is int and value >= 0 else None
 
 
-def find_streams(capture: Capture) -> tuple[list[_Use], list[str]]:
+def find_streams(capture: Capture, db: Database, chip: Chip) -> tuple[list[_Use], list[str]]:
     """Each task stream once for every submission of it, or once if it has none, in order; and what is amiss."""
     memory = capture.rows_of_kind("memory")
     snapshots = [event for event in memory if event["name"] == TASKS]
@@ -45,6 +47,7 @@ def find_streams(capture: Capture) -> tuple[list[_Use], list[str]]:
     queued = capture.rows_of_kind("queue")
     content = {event["seq"]: event["data"] for event in (*memory, *queued) if event["data"] is not None}
     submits = {event["seq"]: event for event in queued if event["name"] == "submit"}
+    copies = {event["seq"]: event["same_as"] for event in memory}
     calls: dict[int | None, list[int]] = {}
     for seq, event in submits.items():
         calls.setdefault(_count(attrs_of(event), "program"), []).append(seq)
@@ -58,7 +61,18 @@ def find_streams(capture: Capture) -> tuple[list[_Use], list[str]]:
             continue
         stream = Stream(data, _count(attrs, "first_size"), _count(attrs, "count") or None)
         runs = sorted({*calls.get(seq, []), *([event["link"]] if event["link"] in submits else [])})
-        uses += [_Use(seq, submission, stream) for submission in runs or [-1]]
+        kept = attrs["sections"] if isinstance(attrs.get("sections"), dict) else {}
+        sections = {name: _count(kept, name) for name in kept}
+        held = {name: content.get(at) or content.get(copies.get(at)) or b"" for name, at in sections.items()}
+        procedures = Procedures(db, chip, stream, held)
+        called = {submission: _count(attrs_of(submits[submission]), "procedure") or 0 for submission in runs}
+        chosen = {}
+        for number in dict.fromkeys(called.values()):
+            chosen[number], doubt = procedures.tasks_of(number)
+            if doubt:
+                notices.append(f"the program at event {seq}: {doubt}")
+        followed = [_Use(seq, run, tasks) for run, number in called.items() if (tasks := chosen[number])]
+        uses += followed if len(followed) == len(runs) > 0 else [_Use(seq, -1, stream), *followed]
     return sorted(uses, key=lambda use: use.snapshot if use.submission < 0 else use.submission), notices
 
 
