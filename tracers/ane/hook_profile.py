@@ -6,11 +6,9 @@ from fnmatch import fnmatchcase
 from typing import Any
 
 from captures.errors import InputError
-from captures.events import TASKS
 from decoders.mmio.address_map import AddressMap
 from register_db import Chip, Database, Placed
 from register_db.errors import did_you_mean
-from tracers.hook.ane.calls import SECTIONS
 
 __all__ = ["check_register_names", "resolve_ignored", "resolve_profile"]
 
@@ -20,10 +18,7 @@ _FOLLOWED = re.compile(
     r"fw\.\w+|tm\.\w+|tm\.event_network\[\d+\]|tq\.network_id\[\d+\]|tq\.buffer\[\d+\]\[0\]"
     r"|dart\.(control|translate|bypass|four_levels|table_\w+)(\[0\])+"
 )
-_COMMAND_FIELDS = {
-    *(f"{section}_{part}" for section in (TASKS, *SECTIONS) for part in ("address", "size")),
-    *("program_id", "process_id", "procedure_id", "cookie", "state"),
-}
+_COMMAND_FIELDS = re.compile(r"\w+\.(\w+_(address|size)|(program|process|procedure)_id|cookie|state)")
 
 
 def _spot(placed: Placed) -> list[Any]:
@@ -48,7 +43,7 @@ def resolve_profile(db: Database, chip: Chip) -> dict[str, Any]:
     commands = {known.command: known.name for known in db.structures.values() if known.command is not None}
     for name in commands.values():
         fields = _by_name(db.layout(name, chip).fields.values())
-        placed.update((key, found) for key, found in fields if key.partition(".")[2] in _COMMAND_FIELDS)
+        placed.update((key, found) for key, found in fields if _COMMAND_FIELDS.fullmatch(key))
     inner: dict[str, list[int]] = {}
     for device in db.devices.values():
         for copy in device.instances:

@@ -13,9 +13,9 @@ from typing import Any
 from captures.events import TASKS
 from tracers.hook.ane.engine import Engine
 
-__all__ = ["SECTIONS", "Calls"]
+__all__ = ["Calls"]
 
-SECTIONS = ("procedures", "operations", "task_properties")
+_SECTIONS = ("procedures", "operations", "task_properties")
 """The parts of a program that say which of its tasks a call runs."""
 
 _MAX_RUNNING = 4096
@@ -79,7 +79,7 @@ class Calls:
                 return self._call(queue, identity, link, attrs, columns)
         seq = self._engine.queue_event("command", queue, link=link, attrs=attrs, **columns)
         if to_firmware and (tasks := self._section(command, TASKS, data)):
-            found = {name: self._section(command, name, data) for name in SECTIONS}
+            found = {name: self._section(command, name, data) for name in _SECTIONS}
             program = _Program(*tasks, {name: section for name, section in found.items() if section and section[1]})
             self._snapshot(program, seq)
             self._loading.append(program)
