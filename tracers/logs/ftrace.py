@@ -64,7 +64,13 @@ class PairReader(LineReader):
         for rows in self.refined(chunks):
             _pair(rows, begun)
             if held is not None:
-                begun = {key: kept for key, starts in begun.items() if (kept := [s for s in starts if s[0] is rows])}
+                # At a pause, a read is shown unanswered, as in a hang. A write's second half is still no event.
+                live = rows if len(rows) else held
+                begun = {
+                    key: kept
+                    for key, starts in begun.items()
+                    if (len(rows) or key[0] == "write") and (kept := [s for s in starts if s[0] is live])
+                }
                 yield self._finish(held)
             held = rows if len(rows) else None
             if held is None:
