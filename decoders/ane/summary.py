@@ -22,7 +22,7 @@ def _text(*numbers: int | None) -> str:
 
 def _pair(task: int, rows: Figure, columns: Figure) -> str:
     down, along = rows.at(task), columns.at(task)
-    return _text(down) if down == along else _text(down, along)
+    return _text(down) if down == along else f"{_text(down)},{_text(along)}"
 
 
 def operation_name(operands: Operands, task: int) -> str:

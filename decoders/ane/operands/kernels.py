@@ -22,14 +22,11 @@ def _enabled(fields: FieldReader, part: str) -> Figure:
     return fields.number("kernel_dma.enable").choose(fields.number(f"kernel_dma.{part}", 0), 0)
 
 
-def _core_address(fields: FieldReader, core: int) -> Figure:
-    """H13 has no base: its offsets count from the start of the buffer."""
-    offset = fields.number(f"kernel_dma.coeff_offset[{core}]")
-    return (
-        offset + address(fields, "kernel_dma.base", "kernel_dma.base_high")
-        if fields.place("kernel_dma.base")
-        else offset
-    )
+def _origin(fields: FieldReader) -> Figure:
+    """What the cores' offsets count from. On H13 that is the start of the buffer."""
+    if fields.place("kernel_dma.base"):
+        return address(fields, "kernel_dma.base", "kernel_dma.base_high")
+    return fields.constant(0)
 
 
 class TableColumns:
@@ -62,7 +59,7 @@ class TableColumns:
     @cached_property
     def base(self) -> Figure:
         apart = address(self._fields, "kernel_dma.lut_base", "kernel_dma.lut_base_high")
-        return self._either(apart, _core_address(self._fields, 0))
+        return self._either(apart, _origin(self._fields) + self._fields.number("kernel_dma.coeff_offset[0]"))
 
     @cached_property
     def bytes(self) -> Figure:
@@ -95,19 +92,24 @@ class WeightColumns:
     @cached_property
     def offsets(self) -> list[Figure]:
         """Where each core starts."""
-        return [_core_address(self._fields, core) + self._table_bytes for core in self._cores]
+        first = _origin(self._fields) + self._table_bytes
+        return [first + offset for offset in self._written_offsets]
+
+    @cached_property
+    def _written_offsets(self) -> list[Figure]:
+        return [self._fields.number(f"kernel_dma.coeff_offset[{core}]") for core in self._cores]
 
     @cached_property
     def _span(self) -> tuple[Figure, Figure, Figure]:
-        """The first byte that a core fetches, the end of the last, and how many distinct ones there are."""
+        """The lowest offset that a core fetches from, the end of the highest, and the count of distinct bytes."""
         if not self._cores:
             return (self._fields.constant(None),) * 3
         known, assumed = self._fields.constant(0).known, self._fields.constant(0).assumed
-        for offset, size in zip(self.offsets, self.sizes, strict=True):
+        for offset, size in zip(self._written_offsets, self.sizes, strict=True):
             known = known & size.known & (offset.known | (size.values == 0))
             assumed = assumed | size.assumed
         sizes = np.stack([size.values for size in self.sizes])
-        starts = np.where(sizes > 0, np.stack([offset.values for offset in self.offsets]), _FAR)
+        starts = np.where(sizes > 0, np.stack([offset.values for offset in self._written_offsets]), _FAR)
         if (starts[1:] < starts[:-1]).any():
             order = starts.argsort(axis=0)
             starts, sizes = np.take_along_axis(starts, order, 0), np.take_along_axis(sizes, order, 0)
@@ -142,7 +144,7 @@ class WeightColumns:
 
     @cached_property
     def base(self) -> Figure:
-        return self._fetches.choose(self._span[0], None)
+        return self._fetches.choose(_origin(self._fields) + self._table_bytes + self._span[0], None)
 
     @cached_property
     def group_stride(self) -> Figure:
@@ -200,6 +202,8 @@ class WeightColumns:
             rounds = last_run // self.cores
             last_core, last_end = last_run - rounds * self.cores, self._fields.constant(None)
             for core in self._cores:
-                last_end = last_core.combine(core, np.equal).choose(self.offsets[core] + self.sizes[core], last_end)
+                last_end = last_core.combine(core, np.equal).choose(
+                    self._written_offsets[core] + self.sizes[core], last_end
+                )
             end = self.channel_group_stride.choose(rounds * self.channel_group_stride + last_end, end)
         return self._fetches.choose(end - first + (op.size("groups") - 1) * self.group_stride, 0)

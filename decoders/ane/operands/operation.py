@@ -225,4 +225,6 @@ class OperationColumns:
         is_abs = fields.labels("pe.condition").among("abs") if fields.place("pe.condition") else fields.constant(0)
         combined = (is_abs * 2 + fields.number("pe.relu")) * len(last.names) + last.figure
         on_planar = Labels(combined, tuple(planar)).meaning(names.index)
+        # The maps' other names are guesses.
+        on_planar = on_planar.only_if(last.is_("none", "reciprocal", "rsqrt"))
         return Labels(self.on_cores.choose(cores.meaning(names.index), on_planar), names)

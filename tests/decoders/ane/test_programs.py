@@ -47,7 +47,7 @@ def test_a_bare_stream_is_detected_only_where_that_is_certain(tmp_path, chip):
     if chip in ("h13", "h14"):
         assert workbench.load(tmp_path / "s.bin").chip.name == chip
     else:
-        with pytest.raises(workbench.InputError, match="could be h15, h16, h17, h18; give one with --chip"):
+        with pytest.raises(workbench.InputError, match="could be h15, h16, h17, h18, h19; give one with --chip"):
             workbench.load(tmp_path / "s.bin")
 
 
