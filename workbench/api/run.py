@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from typing import Any
 
+from tracers.logs import Patterns
 from workbench.api.tables import Tables
 from workbench.core.loading import DbArgument, PathArgument, open_run, warn_of_notices
 from workbench.core.run import RunData
@@ -29,11 +30,13 @@ def load(
     *,
     partial: bool = False,
     maps: Sequence[Any] = (),
+    pattern: Patterns = None,
 ) -> Run:
     """Load a capture, a log, an `.hwx`, an `.anec` or a bare task stream. Its notices come as `Notice` warnings.
 
     `partial` reads what it can of a damaged program. `maps` ties a log's virtual addresses to devices.
+    `pattern` reads a tool's own lines, as `mmio import --pattern` does.
     """
-    run = Run.of(open_run(path, chip, db, partial=partial, maps=maps))
+    run = Run.of(open_run(path, chip, db, partial=partial, maps=maps, pattern=pattern))
     warn_of_notices([run], stacklevel=3)
     return run
