@@ -15,6 +15,7 @@ if TYPE_CHECKING:
     from workbench.analysis.inference.promotion import promote_suggestion
     from workbench.api.diff import Diff, diff, matrix
     from workbench.api.inference import infer, rank_unknowns
+    from workbench.api.patching import check, patch
     from workbench.api.run import Run, load
     from workbench.api.runs import Runs, load_many
     from workbench.api.sql import sql
@@ -34,12 +35,14 @@ __all__ = [
     "Run",
     "Runs",
     "__version__",
+    "check",
     "diff",
     "import_file",
     "infer",
     "load",
     "load_many",
     "matrix",
+    "patch",
     "promote_suggestion",
     "rank_unknowns",
     "sql",
@@ -52,6 +55,7 @@ _HOMES = {
     "workbench.analysis.inference.promotion": ("promote_suggestion",),
     "workbench.api.diff": ("Diff", "diff", "matrix"),
     "workbench.api.inference": ("infer", "rank_unknowns"),
+    "workbench.api.patching": ("check", "patch"),
     "workbench.api.run": ("Run", "load"),
     "workbench.api.runs": ("Runs", "load_many"),
     "workbench.api.sql": ("sql",),

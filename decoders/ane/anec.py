@@ -8,13 +8,13 @@ from typing import Any, BinaryIO
 
 from construct import Array, Int32ul, Int64ul, Struct
 
-from decoders.ane.container import Container, Tensor, fault_at, read_at
+from decoders.ane.container import Buffer, Container, Tensor, fault_at, read_at
 from decoders.ane.task_set import Stream
 
-__all__ = ["build_anec", "is_anec", "read_anec"]
+__all__ = ["FIRST_TENSOR_SLOT", "SCRATCH_SLOT", "build_anec", "is_anec", "padded", "read_anec", "with_payload"]
 
 _BUFFERS = 32
-_FIRST_TENSOR = 4
+SCRATCH_SLOT, FIRST_TENSOR_SLOT = 3, 4
 _PAYLOAD_OFFSETS = (0x1000, 0x800)  # the converter's, then the library's
 _TILE = 0x4000
 
@@ -52,6 +52,7 @@ def read_anec(file: BinaryIO) -> Container:
     end = file.seek(0, 2)
     found = Container("anec", end - header.size, header.task_bytes, None, header.first_size, header.task_count)
     found.weight_bytes, found.tensors = header.weight_bytes, _tensors(header)
+    found.buffers = _buffers(header, found.tensors)
     first, second = _PAYLOAD_OFFSETS
     # Between the two offsets the converter's files have only zeros, so a cut of just that many bytes still shows.
     file.seek(second)
@@ -73,8 +74,32 @@ def _tensors(header: Any) -> list[Tensor]:
     names += [f"input{n}" for n in range(min(header.inputs, _BUFFERS))]
     return [
         Tensor(name, (n, c, h, w), (c * plane, plane, row, 2))
-        for name, (n, c, h, w, plane, row) in zip(names, header.shapes[_FIRST_TENSOR:], strict=False)
+        for name, (n, c, h, w, plane, row) in zip(names, header.shapes[FIRST_TENSOR_SLOT:], strict=False)
     ]
+
+
+def _buffers(header: Any, tensors: Sequence[Tensor]) -> dict[int, Buffer]:
+    buffers = {0: Buffer("tasks", header.task_bytes), 1: Buffer("constants", header.weight_bytes)}
+    buffers |= {slot: Buffer("scratch", _TILE * header.tiles[slot]) for slot in (2, SCRATCH_SLOT) if header.tiles[slot]}
+    for slot, tensor in enumerate(tensors, FIRST_TENSOR_SLOT):
+        if header.tiles[slot]:
+            buffers[slot] = Buffer(tensor.name.rstrip("0123456789"), _TILE * header.tiles[slot], tensor)
+    return buffers
+
+
+def padded(tasks: bytes) -> bytes:
+    """Tasks, up to where the driver and a memory dump have the constants."""
+    return tasks + bytes(-len(tasks) % 16)
+
+
+def with_payload(head: bytes, stream: Stream, weights: bytes) -> bytes:
+    """An `.anec` of a header with its padding, in which only the sizes change, and these tasks and weights."""
+    header, payload = HEADER.parse(head), padded(stream.data) + weights
+    header.update({"size": len(payload), "first_size": stream.first_size, "task_count": stream.task_count})
+    header.update({"task_bytes": len(stream.data), "weight_bytes": len(weights)})
+    header.tiles[0] = -(-len(payload) // _TILE)
+    built: bytes = HEADER.build(header)
+    return built + head[len(built) :] + payload
 
 
 def build_anec(
@@ -83,23 +108,13 @@ def build_anec(
     outputs: Sequence[Tensor],
     weights: bytes = b"",
     payload_offset: int = 0x1000,
+    scratch_bytes: int = 0,
 ) -> bytes:
     """An `.anec` of a stream with linked framing."""
-    payload = stream.data + bytes(-len(stream.data) % 16) + weights
-    tiles, shapes = [0] * _BUFFERS, [[0] * 6] * _BUFFERS
-    tiles[0] = -(-len(payload) // _TILE)
-    for buffer, tensor in enumerate([*outputs, *inputs], _FIRST_TENSOR):
-        tiles[buffer] = -(-tensor.shape[0] * tensor.strides[0] // _TILE)
-        shapes[buffer] = [*tensor.shape, *tensor.strides[1:3]]
-    sizes = (
-        len(payload),
-        stream.first_size,
-        stream.task_count,
-        len(stream.data),
-        len(weights),
-        len(inputs),
-        len(outputs),
-    )
-    named = {part.name: size for part, size in zip(_SIZES.subcons, sizes, strict=True)}
-    header: bytes = HEADER.build({**named, "tiles": tiles, "shapes": shapes})
-    return header.ljust(payload_offset, b"\0") + payload
+    header = HEADER.parse(bytes(HEADER.sizeof()))
+    header.update({"inputs": len(inputs), "outputs": len(outputs)})
+    header.tiles[SCRATCH_SLOT] = -(-scratch_bytes // _TILE)
+    for slot, tensor in enumerate([*outputs, *inputs], FIRST_TENSOR_SLOT):
+        header.tiles[slot] = -(-tensor.shape[0] * tensor.strides[0] // _TILE)
+        header.shapes[slot] = [*tensor.shape, *tensor.strides[1:3]]
+    return with_payload(HEADER.build(header).ljust(payload_offset, b"\0"), stream, weights)

@@ -86,6 +86,8 @@ class WorkbenchApp(Shell):
     def action_pick(self) -> None:
         from workbench.tui.screens.picker import Picker
 
+        if not self.may_leave():
+            return
         given = self._request
 
         def choose(paths: list[str], chips: list[str | None]) -> None:

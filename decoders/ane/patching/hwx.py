@@ -4,16 +4,17 @@ import struct
 from collections.abc import Iterator
 
 from captures.errors import InputError
-from decoders.ane.hwx import COMMAND, HEADER, SECTION, SEGMENT, SYMBOL, SYMBOL_TABLE
+from decoders.ane.hwx import COMMAND, HEADER, SECTION, SEGMENT, SYMBOL_TABLE
+from decoders.ane.hwx_symbols import SYMBOL
 from decoders.ane.patching.streams import EditedStream
 
 __all__ = ["resize_tasks"]
 
-_SYMBOLS, _THREAD, _SEGMENT = 0x2, 0x4, 0x19
+_SYMBOLS, _SEGMENT = 0x2, 0x19
 _FIRST_SECTION = 72
 _SECTION = struct.Struct("<32xQQIIII")  # address, size, offset, log2 of the alignment, relocations' offset and count
 _SLOT_ADDRESSES = range(0x10, 0x810, 8)
-_FIRST_TASK_SIZE = 0x818
+_FIRST_TASK_SIZE, _STREAM_WORDS = 0x818, 0x824
 _SYMBOL_SECTION, _SYMBOL_VALUE = 5, 8
 
 
@@ -30,11 +31,8 @@ def _add(data: bytearray, layout: str, offset: int, amount: int) -> None:
     struct.pack_into(layout, data, offset, struct.unpack_from(layout, data, offset)[0] + amount)
 
 
-def resize_tasks(data: bytearray, start: int, stream: EditedStream, is_linked: bool) -> None:
+def resize_tasks(data: bytearray, start: int, stream: EditedStream, thread: int | None, is_linked: bool) -> None:
     """Put a stream in the section that starts at `start`, moving the sections behind it within their segment."""
-    thread = next(_commands(data, _THREAD), None)
-    if thread is not None and not is_linked:
-        raise InputError("its tasks would change size, and where this generation's container repeats that is not known")
     entries: list[tuple[int, int]] = []  # each section's entry, and where its segment's bytes end
     for command in _commands(data, _SEGMENT):
         segment = SEGMENT.parse(data[command + COMMAND.sizeof() :])
@@ -69,7 +67,10 @@ def resize_tasks(data: bytearray, start: int, stream: EditedStream, is_linked: b
             if data[at + _SYMBOL_SECTION] in numbers:
                 _add(data, "<Q", at + _SYMBOL_VALUE, shift)
     if thread is not None:
-        struct.pack_into("<I", data, thread + _FIRST_TASK_SIZE, stream.frames[0].size // 4 - 1)
+        at, words = (
+            (_FIRST_TASK_SIZE, stream.frames[0].size // 4 - 1) if is_linked else (_STREAM_WORDS, len(stream.data) // 4)
+        )
+        struct.pack_into("<I", data, thread + at, words)
         for at in (thread + offset for offset in _SLOT_ADDRESSES):
             if any(struct.unpack_from("<Q", data, at)[0] == sections[entry][0] for entry in behind):
                 _add(data, "<Q", at, shift)

@@ -25,6 +25,7 @@ FAULTS = (InputError, DatabaseError, OSError)
 """What bad input raises. Each becomes a message, and the app stays up."""
 
 _RIGHT_OF_WAY_SECONDS = 0.05
+_CONFIRMING_SECONDS = 10.0
 _PARTING_SECONDS = 2.0
 
 
@@ -70,6 +71,9 @@ class Shell(App[None]):
         self.jobs: dict[tuple[DOMNode, str], Job] = {}
         self.message = ""
         self.needle = ""
+        self.unsaved: dict[DOMNode, Callable[[], bool]] = {}
+        """For each view that can hold edits, whether it has some that are not saved."""
+        self._warned_at = float("-inf")
         self._pressed_at = 0.0
         self._threads: list[threading.Thread] = []
         self.status_changed: Signal[None] = Signal(self, "status")
@@ -83,6 +87,19 @@ class Shell(App[None]):
         """Show a message in the status line, until the next key."""
         self.message = message
         self.status_changed.publish(None)
+
+    def may_leave(self) -> bool:
+        """Whether nothing unsaved would be lost, or the user was told so a moment ago and asks again."""
+        at_risk = any(view.is_attached and has_unsaved() for view, has_unsaved in self.unsaved.items())
+        if not at_risk or time.monotonic() < self._warned_at + _CONFIRMING_SECONDS:
+            return True
+        self._warned_at = time.monotonic()
+        self.say("Edits are not saved. Press s in their tasks view to save them, or this key again to drop them.")
+        return False
+
+    async def action_quit(self) -> None:
+        if self.may_leave():
+            await super().action_quit()
 
     def complain(self, fault: Exception | str) -> None:
         """Show what went wrong."""

@@ -1,8 +1,10 @@
 """The tasks of one run."""
 
+from __future__ import annotations
+
 from collections.abc import Sequence
 from pathlib import Path
-from typing import ClassVar
+from typing import TYPE_CHECKING, ClassVar
 
 import numpy as np
 from textual.app import ComposeResult
@@ -21,6 +23,9 @@ from workbench.tui.widgets.inspector import Inspector
 from workbench.tui.widgets.lists import RowList
 from workbench.where import TaskFilter, complete
 
+if TYPE_CHECKING:
+    from workbench.tui.dialogs.ane.patching import Edits
+
 __all__ = ["TasksView"]
 
 _DECODING = "Decoding tasks"
@@ -38,6 +43,8 @@ class TasksView(View):
         key("left_square_bracket", "task(-1)", "Previous task, from any pane"),
         key("x", "unknown", "Next unknown bits that are set", "unknown"),
         key("u", "submission", "Go to the event that submitted the task", "doorbell"),
+        key("equals_sign", "edit", "Set the chosen field or bits in this task", "edit", "="),
+        key("s", "edits", "Show the edits against the original, and save them"),
     ]
     title = "Tasks"
     filter_hint = "common.in_channels > 64"
@@ -52,6 +59,7 @@ class TasksView(View):
         self._where: TaskFilter | None = None
         self._wanted: Jump | None = None
         self._inspected: tuple[Run, int | None] | None = None
+        self._edits: Edits | None = None
 
     def compose(self) -> ComposeResult:
         yield from (self.main, self.inspector)
@@ -167,7 +175,30 @@ class TasksView(View):
             self.app.say("Every bit that this task sets has a name")
 
     def check_action(self, action: str, parameters: tuple[object, ...]) -> bool:
+        if action in ("edit", "edits"):
+            return self.run.program is not None
         return not self.run.is_program if action == "submission" else super().check_action(action, parameters)
+
+    def _own_edits(self) -> Edits:
+        from workbench.tui.dialogs.ane.patching import Edits
+
+        if self._edits is None:
+            edits = self._edits = Edits()
+            self.app.unsaved[self] = lambda: edits.made not in ([], edits.saved)
+        return self._edits
+
+    async def action_edit(self) -> None:
+        if (task := self.current) is None:
+            return
+        entry, bits = self.inspector.fields.entry, self.inspector.bits.chosen
+        placed = entry.placed if entry and entry.placed and (not bits or bits.mask == entry.mask) else None
+        text = f"{placed.name}=" if placed else f"{bits}=" if bits else ""
+        await self.app.push_screen(self._own_edits().prompt(self.run, task, text, self.action_edits))
+
+    def action_edits(self) -> None:
+        from workbench.tui.dialogs.ane.patching import EditsDialog
+
+        self.app.push_screen(EditsDialog(self.run, self._own_edits()))
 
     def action_submission(self) -> None:
         if (task := self.current) is not None:

@@ -1,0 +1,1 @@
+"""Dialogs for the Neural Engine's programs."""
