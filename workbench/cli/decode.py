@@ -15,7 +15,7 @@ app = typer.Typer()
 
 @app.command("decode")
 def decode(
-    file: Annotated[str, typer.Argument(help="A capture, a log or a program.")],
+    file: Annotated[str, typer.Argument(help="A capture, a log or a program; - follows a log on standard input.")],
     chip: ChipOption = None,
     db: DbOption = None,
     where: WhereOption = None,
@@ -26,11 +26,18 @@ def decode(
     ] = None,
     brief: Annotated[bool, typer.Option("--brief", help="One line a task.")] = False,
     nonzero: Annotated[bool, typer.Option("--nonzero", help="Leave out fields that are written as zero.")] = False,
+    fold: Annotated[bool, typer.Option(help="Show a short sequence of events that repeats once, with a count.")] = True,
     partial: PartialOption = False,
 ) -> None:
     """Show a file's events and tasks with their names."""
+    from workbench.cli.following import print_as_it_grows
+    from workbench.core.following import follow, is_pipe
     from workbench.render.listing import Listing
 
+    if style == "text" and is_pipe(file):
+        runs = follow(file, chip, db, partial)
+        print_as_it_grows(runs, lambda run, first: Listing(run, where, only).text(brief, nonzero, paint, fold, first))
+        return
     (run,) = load_runs([file], chip, db, partial)
     listing = Listing(run, where, only)
     if style == "csv":
@@ -38,4 +45,4 @@ def decode(
 
         write_csv(run.arrow("events" if listing.has_events else "tasks", where=where), sys.stdout)
     else:
-        print_lines(listing.json() if style == "json" else listing.text(brief, nonzero, paint))
+        print_lines(listing.json() if style == "json" else listing.text(brief, nonzero, paint, fold))

@@ -4,21 +4,18 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
 from functools import cached_property
-from typing import TYPE_CHECKING
 
 import numpy as np
 import pyarrow as pa
 
-from captures.arrays import coded_text, text_codes, to_arrow, to_numpy
+from captures.arrays import Numbers, coded_text, text_codes, to_arrow, to_numpy
 from captures.schema import SCHEMA, TEXT
+from captures.store import Capture
 from decoders.columns import decode_column
 from decoders.mmio.accesses import NAMING_COLUMNS, Located, Locator, field_column
 from workbench.core.field_names import device_spaces, elements_named
 
-if TYPE_CHECKING:
-    pass
-
-__all__ = ["EVENT_COLUMNS", "EVENT_TYPES", "HEX_COLUMNS", "STORED", "EventColumns", "raw_columns"]
+__all__ = ["EVENT_COLUMNS", "EVENT_TYPES", "HEX_COLUMNS", "STORED", "EventColumns", "event_times", "raw_columns"]
 
 EVENT_COLUMNS = (
     *("seq", "time_ns", "kind", "cpu", "pc", "device", "addr", "width", "value", "register"),
@@ -43,6 +40,19 @@ def raw_columns(names: Iterable[str]) -> list[str]:
         needed += [name] if name in STORED else NAMING_COLUMNS
         needed += [] if name in EVENT_TYPES else ["width", "value"]
     return list(dict.fromkeys(needed))
+
+
+def event_times(capture: Capture, seqs: Numbers) -> pa.Array:
+    """The times of some events; -1 stands for no event."""
+    times, known = np.zeros(len(seqs), np.int64), np.zeros(len(seqs), np.bool_)
+    order = np.argsort(seqs, kind="stable")
+    edges = np.searchsorted(seqs[order], capture.group_starts)
+    for group in np.flatnonzero(np.diff(edges)).tolist():
+        rows = order[edges[group] : edges[group + 1]]
+        values, valid = to_numpy(capture.read_group(group, ["time_ns"])["time_ns"])
+        inside = seqs[rows] - capture.group_starts[group]
+        times[rows], known[rows] = values[inside], valid[inside]
+    return to_arrow(times, known)
 
 
 class EventColumns:

@@ -6,13 +6,14 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from captures.arrays import to_arrow
+from captures.arrays import to_arrow, to_numpy
 from captures.errors import InputError
 from decoders.messages.commands import describe_command
 from workbench.core.run import RunData
 from workbench.core.text import printable
 from workbench.render.ane.tasks import task_data, task_lines
 from workbench.render.events import describe_batch
+from workbench.render.folding import Fold, fold_repeats
 from workbench.render.json_lines import json_lines, json_value
 from workbench.render.line_fields import line_fields
 from workbench.render.overview import headline
@@ -47,22 +48,29 @@ class Listing:
                 if only:
                     raise  # otherwise the run's notices say why, and its events are still worth showing
 
-    def _batches(self) -> Iterator[pa.RecordBatch]:
+    def _batches(self, first: int = 0) -> Iterator[pa.RecordBatch]:
         run = self._run
-        for group in range(run.capture.group_count if self.has_events else 0):
+        for group in range(run.capture.group_of(first), run.capture.group_count if self.has_events else 0):
             mask = self._filter.group_mask(run, group) if isinstance(self._filter, EventFilter) else None
             if mask is None or mask.any():
                 batch = run.capture.read_group(group)
                 batch = batch if mask is None else batch.filter(to_arrow(mask))
+                batch = batch.slice(np.searchsorted(to_numpy(batch["seq"])[0], first))
                 yield from (batch.slice(start, _ROWS_AT_A_TIME) for start in range(0, len(batch), _ROWS_AT_A_TIME))
 
-    def text(self, brief: bool, nonzero: bool, paint: Callable[[str, str], str]) -> Iterator[str]:
-        """Lines for a terminal. `paint` colours a line by a style's name."""
+    def text(
+        self, brief: bool, nonzero: bool, paint: Callable[[str, str], str], fold: bool = False, first: int = 0
+    ) -> Iterator[str]:
+        """Lines for a terminal, from the event `first` on. `paint` colours a line by a style's name."""
         run = self._run
-        yield paint(printable(f"# {run.name}: {headline(run)}; {run.chip_basis}"), "dim")
+        if not first:
+            yield paint(printable(f"# {run.name}: {headline(run)}; {run.chip_basis}"), "dim")
         digits = len(str(len(run.capture))) if self.has_events else 0
-        for batch in self._batches():
-            for event in describe_batch(run, batch):
+        events = (event for batch in self._batches(first) for event in describe_batch(run, batch))
+        for event in fold_repeats(events) if fold else events:
+            if isinstance(event, Fold):
+                yield paint(f"{'':>{digits}}  {event}", "dim")
+            else:
                 yield paint(f"{event.seq:>{digits}}  {event}", _KIND_STYLES.get(event.kind, ""))
         for task in self._tasks:
             submission = int(run.run_tasks.submission[task])

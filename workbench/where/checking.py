@@ -1,5 +1,7 @@
 """Checking a filter's names and values, so that a misspelling is an error and not an empty result."""
 
+import re
+
 from register_db.errors import did_you_mean
 from workbench.where.scopes import Operand, Scope
 from workbench.where.syntax import COMPARISONS, Test
@@ -11,6 +13,7 @@ TRUTHS = {"true": 1, "false": 0}
 
 _TEXTUAL = ("text", "enum")
 _LISTED_VALUES = 12
+_HEX = re.compile(r"[0-9a-f*?]*")
 
 
 def check_test(text: str, test: Test, scope: Scope) -> Token | None:
@@ -23,6 +26,11 @@ def check_test(text: str, test: Test, scope: Scope) -> Token | None:
     operand = scope.find(name)
     if operand is None:
         raise fault(scope.why_unknown(name), test.name)
+    if operand.kind == "bytes":
+        is_hex = all(value.kind == "text" and _HEX.fullmatch(value.text) for value in test.values)
+        if test.bits is not None or test.ranges or test.op in ("true", *COMPARISONS[2:]) or not is_hex:
+            raise fault(f'{name} is bytes; compare it with lower-case hexadecimal in quotes, such as "18ff"', test.name)
+        return None
     is_numeric = test.bits is not None or operand.kind not in _TEXTUAL
     is_closed = operand.kind == "text" and operand.seen is None
     if test.bits is not None and operand.kind in ("real", "text"):

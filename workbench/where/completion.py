@@ -9,7 +9,7 @@ import pyarrow as pa
 from workbench.core.run import RunData
 from workbench.where.checking import TRUTHS
 from workbench.where.filters import task_scope
-from workbench.where.scopes import EventScope, Scope, TableScope
+from workbench.where.scopes import EventScope, MessageScope, Scope, TableScope
 from workbench.where.syntax import COMPARISONS
 from workbench.where.tokens import MAX_LENGTH, Token, spelling, tokenize
 
@@ -29,13 +29,15 @@ class Completion(NamedTuple):
 
 
 def complete(text: str, *runs: RunData, table: str | pa.Table | None = None) -> Completion:
-    """Complete the text before the cursor, for `events`, `tasks`, an Arrow table, or by default the first two."""
+    """Complete the text before the cursor, for a table or its name; by default for `events` and `tasks`."""
     if len(text) > MAX_LENGTH:
         return Completion(len(text), [])
     typed = next(_BEING_TYPED.finditer(text[::-1]))[0][::-1]
     start = len(text) - len(typed)
     if isinstance(table, pa.Table):
         scopes: list[Scope] = [TableScope([table], runs)]
+    elif table == "messages":
+        scopes = [MessageScope(runs)]
     else:
         scopes = [make(runs) for name, make in (("events", EventScope), ("tasks", task_scope)) if table in (name, None)]
     tokens = list(tokenize(text[:start]))[:-1]

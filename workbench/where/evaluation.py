@@ -2,6 +2,7 @@
 
 import math
 import operator
+import re
 from collections.abc import Callable, Mapping
 from fnmatch import fnmatchcase
 from functools import reduce
@@ -26,6 +27,7 @@ OPERATORS: dict[str, Callable[[Any, Any], Any]] = {
     ">": operator.gt,
     ">=": operator.ge,
 }
+_NUMBER = re.compile(r"\d{1,19}|(0x[0-9a-f]{1,16})")
 
 
 class ColumnValues(NamedTuple):
@@ -66,11 +68,17 @@ def _codes(column: ColumnValues) -> tuple[Numbers, list[Any]]:
     return text_codes(array if pa.types.is_dictionary(array.type) else array.dictionary_encode())
 
 
+def _number_in(text: str) -> int | None:
+    """What has no name is called by its number."""
+    match = _NUMBER.fullmatch(text)
+    return int(text, 16 if match[1] else 10) if match else None
+
+
 def _numbers(column: ColumnValues, bits: int | None = None) -> tuple[Numbers, Mask]:
     if _is_text(column):
         codes, texts = _codes(column)
         named = column.place.values if column.place else {}
-        numbers = [named.get(t, int(t) if t and t.isdecimal() and len(t) < 20 else None) for t in texts]
+        numbers = [named.get(t, _number_in(t or "")) for t in texts]
         values = np.array([number or 0 for number in numbers], np.uint64)[codes]
         present = np.array([number is not None for number in numbers])[codes]
     else:

@@ -14,14 +14,24 @@ from decoders.columns import decode_column
 from register_db.model.definitions import DESCRIPTOR_SPACES
 from workbench.core.event_columns import STORED, EventColumns, raw_columns
 from workbench.core.field_names import elements_named
+from workbench.core.message_columns import hex_text, message_column
 from workbench.core.run import RunData
 from workbench.where.checking import check_test
 from workbench.where.evaluation import OPERATORS, ColumnValues, Fetch, evaluate
-from workbench.where.scopes import EventScope, Operand, Scope, TableScope, column_operands
+from workbench.where.scopes import EventScope, MessageScope, Operand, Scope, TableScope, column_operands
 from workbench.where.syntax import Joined, Node, Not, Test, parse, tests_of
 from workbench.where.tokens import MAX_LENGTH, FilterError, Token, tokenize
 
-__all__ = ["EventFilter", "Filter", "TableFilter", "TaskFilter", "filter_for", "table_of", "task_scope"]
+__all__ = [
+    "EventFilter",
+    "Filter",
+    "MessageFilter",
+    "TableFilter",
+    "TaskFilter",
+    "filter_for",
+    "table_of",
+    "task_scope",
+]
 
 Constants = Mapping[str, pa.Array] | None
 """More names, such as labels, each with one value for every run."""
@@ -157,6 +167,25 @@ class TaskFilter(Filter):
         )
 
 
+class MessageFilter(Filter):
+    """A filter for the messages of any of some runs."""
+
+    def __init__(self, text: str, *runs: RunData, constants: Constants = None) -> None:
+        super().__init__(text, MessageScope(runs), constants)
+
+    def mask(self, run: RunData) -> Mask:
+        """Which of a run's messages match."""
+
+        def fetch(name: str) -> list[ColumnValues]:
+            if operand := self.scope.columns.get(name):
+                column = message_column(run, name)
+                return [ColumnValues(hex_text(column) if operand.kind == "bytes" else column)]
+            found = elements_named(run.db, run.chip, name, run.message_set.parts)
+            return [ColumnValues(run.message_set.field_column(placed), placed.place) for placed in found]
+
+        return self._evaluate(fetch, len(run.message_set), run)
+
+
 class TableFilter(Filter):
     """A filter for Arrow tables of one schema. With `runs` and a `task` column, task fields count too."""
 
@@ -183,15 +212,23 @@ class TableFilter(Filter):
 
 
 def table_of(text: str, runs: Sequence[RunData]) -> str:
-    """`tasks` if a filter names anything of theirs or the runs are programs, and otherwise `events`."""
+    """`tasks` or `messages` if a filter names anything of theirs, `tasks` for programs, and otherwise `events`."""
     pairs = pairwise([Token("and", "", 0, 0), *tokenize(text[:MAX_LENGTH])])
     names = {token.text for last, token in pairs if token.kind == "word" and last.kind in ("and", "or", "not", "(")}
     blocks = {name.partition(".")[0] for name in names if "." in name}
     spaces = {block.space for run in runs for name in blocks if (block := run.db.blocks.get(name))}
     is_of_tasks = names & {"task", "submission"} or spaces & set(DESCRIPTOR_SPACES)
-    return "tasks" if is_of_tasks or all(run.is_program for run in runs) else "events"
+    if is_of_tasks or all(run.is_program for run in runs):
+        return "tasks"
+    is_of_messages = "direction" in names or any(
+        run.db.structures.keys() & (spaces | blocks - run.db.blocks.keys()) for run in runs
+    )
+    return "messages" if is_of_messages else "events"
 
 
-def filter_for(text: str, *runs: RunData) -> EventFilter | TaskFilter:
+def filter_for(text: str, *runs: RunData) -> EventFilter | MessageFilter | TaskFilter:
     """A filter for the table that its names are of."""
-    return TaskFilter(text, *runs) if table_of(text, runs) == "tasks" else EventFilter(text, *runs)
+    table = table_of(text, runs)
+    if table == "messages":
+        return MessageFilter(text, *runs)
+    return TaskFilter(text, *runs) if table == "tasks" else EventFilter(text, *runs)

@@ -10,17 +10,19 @@ from captures.events import KINDS, TASKS
 from register_db import Placed
 from register_db.errors import did_you_mean
 from register_db.model.definitions import DESCRIPTOR_SPACES, STATUSES
+from register_db.model.queues import DIRECTIONS
 from workbench.core.event_columns import EVENT_TYPES
 from workbench.core.field_names import device_spaces, elements_named
+from workbench.core.message_columns import MESSAGE_TYPES, payload_names
 from workbench.core.run import RunData
 
-__all__ = ["EventScope", "Operand", "Scope", "TableScope", "column_operands"]
+__all__ = ["EventScope", "MessageScope", "Operand", "Scope", "TableScope", "column_operands"]
 
 _EVENT_NAMES = ("submit", "complete", "command", "reply", TASKS)
 
 
 class Operand(NamedTuple):
-    """What a name stands for. `kind` is number, register, real, flag, enum or text."""
+    """What a name stands for. `kind` is number, register, real, flag, enum, text or bytes."""
 
     kind: str
     values: Collection[str] = ()
@@ -83,7 +85,7 @@ class Scope:
                     chips = " or ".join(str(each.chip) for each in self._by_chip if each.chip)
                     return f"{stem} has no known place on {chips or 'an unknown chip; give the chip with --chip'}"
                 home = "tasks" if field.space in DESCRIPTOR_SPACES else "events"
-                home = f"the {field.space} structure" if field.space in run.db.structures else home
+                home = f"messages with the {field.space} structure" if field.space in run.db.structures else home
                 return f"{stem} is a field of {home}, not of {self.subject}"
         endings = [known for known in self.names if known.partition(".")[2] == stem.lower()][:3]
         hint = f"; did you mean {' or '.join(endings)}?" if endings else did_you_mean(stem.lower()[:80], self.names)
@@ -149,3 +151,27 @@ class EventScope(Scope):
 
         self.columns |= {name: operand(name) for name in EVENT_TYPES if name != "data"}
         self.columns |= {"kind": Operand("text", KINDS), "status": Operand("text", STATUSES[:-1])}
+
+
+class MessageScope(Scope):
+    """The columns of messages, and the fields of queues and structures. Bytes count as hexadecimal text."""
+
+    subject = "messages"
+
+    def __init__(self, runs: Sequence[RunData]) -> None:
+        super().__init__(runs, {}, dict.fromkeys(space for run in runs for space in run.db.structures))
+        databases = {run.db for run in runs}
+        selectors = (self.elements(known.selector_name) for db in databases for known in db.structures.values())
+        names = (value for found in selectors for placed in found for value in placed.place.values)
+        known = {"name": [*self.spaces, *names], "queue": [name for db in databases for name in db.queues]}
+
+        def operand(name: str, kind: pa.DataType) -> Operand:
+            def seen() -> list[str]:
+                kinds = (each for run in runs for each in run.message_set.kinds)
+                return list(dict.fromkeys(filter(None, (getattr(each, name, None) for each in kinds))))
+
+            return Operand("bytes") if kind == pa.binary() else _operand(kind, seen, known.get(name, ()))
+
+        types = MESSAGE_TYPES | dict.fromkeys(payload_names(databases), pa.binary())
+        self.columns |= {name: operand(name, kind) for name, kind in types.items()}
+        self.columns["direction"] = Operand("text", DIRECTIONS)

@@ -1,0 +1,80 @@
+"""The columns of the messages table."""
+
+import warnings
+from collections.abc import Iterable, Iterator
+from weakref import WeakKeyDictionary
+
+import pyarrow as pa
+
+from captures.arrays import coded_text, to_numpy
+from captures.schema import TEXT
+from decoders.messages.message_set import MessageSet
+from register_db import Database, Placed
+from workbench.core.event_columns import event_times
+from workbench.core.loading import Notice
+from workbench.core.run import RunData
+
+__all__ = [
+    "MESSAGE_COLUMNS",
+    "MESSAGE_TYPES",
+    "held_fields",
+    "hex_text",
+    "message_column",
+    "messages_of",
+    "payload_names",
+]
+
+MESSAGE_COLUMNS = ("seq", "device", "queue", "direction", "name", "data", "link")
+"""The columns that come before the fields, unless others are asked for."""
+
+MESSAGE_TYPES: dict[str, pa.DataType] = {
+    "seq": pa.int64(),
+    **dict.fromkeys(("device", "queue", "direction", "name"), TEXT),
+    "data": pa.binary(),
+    **dict.fromkeys(("link", "reply", "done", "time_ns", "first_seq", "size", "ring", "index"), pa.int64()),
+    "failed": pa.bool_(),
+}
+_told: WeakKeyDictionary[RunData, set[str]] = WeakKeyDictionary()
+
+
+def messages_of(run: RunData) -> MessageSet:
+    """A run's messages. Their notices come as `Notice` warnings when they are first read."""
+    for notice in run.message_set.notices:
+        if notice not in _told.setdefault(run, set()):
+            _told[run].add(notice)
+            warnings.warn(f"{run.name}: {notice}", Notice, stacklevel=2)
+    return run.message_set
+
+
+def payload_names(databases: Iterable[Database]) -> dict[str, str]:
+    """The columns that hold a counted payload, each with its structure."""
+    return {f"{name}.payload": name for db in databases for name, known in db.structures.items() if known.payload}
+
+
+def held_fields(messages: MessageSet) -> Iterator[Placed | str]:
+    """The fields that some message holds, and the names of their payloads, structure by structure."""
+    for part in messages.parts.values():
+        rows = messages.rows_of(part.name)
+        few = rows[:: max(1, len(rows) // 64)]
+        for placed in part.layout.fields.values():
+            if any(len(messages.field_words(placed, some)[0]) for some in (few, rows)):
+                yield placed
+        if part.length:
+            yield part.payload_name
+
+
+def message_column(run: RunData, name: str, rows: slice = slice(None)) -> pa.Array:
+    """A column, a field or a payload of some of a run's messages."""
+    messages = run.message_set
+    if name == "time_ns":
+        return event_times(run.capture, messages.seq[rows])
+    if name.endswith(".payload") and (space := payload_names([run.db]).get(name)):
+        return messages.payload_column(space, rows)
+    return messages.column(name, rows)
+
+
+def hex_text(column: pa.Array) -> pa.Array:
+    """Bytes as hexadecimal text, which is how filters see them."""
+    distinct = column.dictionary_encode()
+    codes, valid = to_numpy(distinct.indices)
+    return coded_text(codes - ~valid, [data.hex() for data in distinct.dictionary.to_pylist()])
