@@ -33,7 +33,7 @@ __all__ = ["MAX_ELEMENTS", "Builder", "parse_bits"]
 
 MAX_ELEMENTS = 65_536
 
-_READING_KEYS = ("type", "sources", "basis", "scale", "bias", "values", "default", "labelled_by")
+_READING_KEYS = ("type", "sources", "basis", "scale", "bias", "values", "value_aliases", "default", "labelled_by")
 _FIELD_KEYS = ("description", "unit", "aliases", "renames", "volatile", "role", "log_names", "at", *_READING_KEYS)
 _PLACE_KEYS = ("chips", "addr", "status", "count", "stride", "note", *_READING_KEYS)
 _INSTANCE_KEYS = ("chips", "name", "base", "within", "offset", "size", "status", "sources", "note")
@@ -247,6 +247,7 @@ class Builder:
             scale=line.get("scale", int, float, default=1),
             bias=line.get("bias", int, default=0),
             values=line.get("values", dict, default={}),
+            value_aliases={old: str(new) for old, new in line.get("value_aliases", dict, default={}).items()},
             default=line.get("default", int, float, str, bool),
             sources=sources,
             basis=self._basis(line, sources),

@@ -84,6 +84,11 @@ class Place:
     file: str = field(default="", compare=False)
     line: int = field(default=0, compare=False)
     """Its position in its entry's `at` list."""
+    value_aliases: Mapping[str, str] = field(default_factory=dict, hash=False)
+
+    def value_name(self, name: str) -> str:
+        """What a value is called today."""
+        return name if name in self.values else self.value_aliases.get(name, name)
 
     @property
     def mask(self) -> int:

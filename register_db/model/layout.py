@@ -45,6 +45,7 @@ class Placed:
         """The word that has this natural value in its bits and zero elsewhere."""
         place, kind = self.place, self.place.type
         if isinstance(value, str):
+            value = place.value_name(value)
             if value not in place.values and not value.isdecimal():
                 raise ValueError(f"{self.name} has no value {value!r}; it has {', '.join(place.values) or 'no names'}")
             raw = place.values[value] if value in place.values else int(value)

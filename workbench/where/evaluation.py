@@ -118,7 +118,8 @@ def _test(test: Test, column: ColumnValues) -> Mask:
         pattern = test.values[0].text.casefold().replace("[", "[[]")  # brackets are indexes here, not sets
         return _text_matches(column, lambda text: fnmatchcase(text.casefold(), pattern))
     is_text = _is_text(column) and test.bits is None
-    words = {column.rename(value.text) for value in test.values if is_text and value.kind != "number"}
+    rename = column.place.value_name if column.place else column.rename
+    words = {rename(value.text) for value in test.values if is_text and value.kind != "number"}
     numbers = [
         TRUTHS[v.text.lower()] if v.number is None else v.number
         for v in test.values

@@ -58,7 +58,8 @@ class Scope:
         kinds = {"fp16": "real", "fp32": "real", "flag": "flag", "enum": "enum"}
         is_register = any(found[0].field.name in run.db.registers for run in self._by_chip)
         kind = kinds.get(found[0].place.type, "register" if is_register else "number")
-        return Operand(kind, tuple(dict.fromkeys(value for placed in found for value in placed.place.values)))
+        names = (name for placed in found for name in (*placed.place.values, *placed.place.value_aliases))
+        return Operand(kind, tuple(dict.fromkeys(names)))
 
     @cached_property
     def names(self) -> list[str]:
