@@ -38,6 +38,10 @@ class Tables:
         """One row a task descriptor and one column a field. Absent is `<NA>`."""
         return self._select("tasks", columns, where).frame()
 
+    def messages(self, columns: Columns = None, where: str | None = None) -> pd.DataFrame:
+        """One row a message of the queues that the database declares, and one column a field that any of them has."""
+        return self._select("messages", columns, where).frame()
+
     def writes(self, columns: Columns = None, where: str | None = None) -> pd.DataFrame:
         """One row a register write inside a descriptor."""
         return self._select("writes", columns, where).frame()

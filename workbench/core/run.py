@@ -17,6 +17,8 @@ from decoders.ane.programs import Program
 from decoders.ane.summary import summarize_task
 from decoders.ane.task_fields import task_values
 from decoders.ane.task_set import TaskSet, framing_of
+from decoders.messages.message_set import MessageSet
+from decoders.messages.reading import read_messages
 from decoders.mmio.accesses import Locator
 from decoders.mmio.address_map import AddressMap
 from decoders.mmio.chip_inference import infer_chip
@@ -112,10 +114,17 @@ class RunData:
     @property
     def notices(self) -> list[str]:
         """What a reader should know before trusting the tables: recovery, lost lines, damaged snapshots."""
+        # Finding messages takes a pass over all accesses, so their notices come only once they have been read.
+        of_messages = self.message_set.notices if "message_set" in vars(self) else []
         try:
-            return [*self.info.notices, *self.run_tasks.notices]
+            return [*self.info.notices, *self.run_tasks.notices, *of_messages]
         except InputError as error:
-            return [*self.info.notices, error.cause]
+            return [*self.info.notices, error.cause, *of_messages]
+
+    @cached_property
+    def message_set(self) -> MessageSet:
+        """The messages of the queues that the database declares."""
+        return read_messages(self.capture, self.locate)
 
     @cached_property
     def run_tasks(self) -> RunTasks:

@@ -66,9 +66,9 @@ class ExportRequest:
             return where
         if len(self.runs) > 1:
             raise InputError("a span is of one run; give one file")
-        column = "seq" if table == "events" else "submission"
-        if table not in ("events", "tasks", "dataflow", "jobs"):
-            raise InputError(f"a span chooses events, tasks, dataflow or jobs, not {table}")
+        column = "seq" if table in ("events", "messages") else "submission"
+        if table not in ("events", "messages", "tasks", "dataflow", "jobs"):
+            raise InputError(f"a span chooses events, messages, tasks, dataflow or jobs, not {table}")
         if where:
             Selection(self.runs, table, None, where)  # so that an error points into the user's own text
         first, last = find_span(self.runs[0], self.span)

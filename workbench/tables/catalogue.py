@@ -21,10 +21,11 @@ from workbench.analysis.ane.dataflow import dataflow_table
 from workbench.analysis.jobs import jobs_table
 from workbench.analysis.unknowns.unnamed_bits import unknown_runs
 from workbench.core.event_columns import EVENT_COLUMNS, EVENT_TYPES, EventColumns, raw_columns
+from workbench.core.message_columns import MESSAGE_COLUMNS, MESSAGE_TYPES, held_fields, message_column, messages_of, payload_names
 from workbench.core.run import RunData
-from workbench.where import EventFilter, TableFilter, TaskFilter
+from workbench.where import EventFilter, MessageFilter, TableFilter, TaskFilter
 from workbench.where.filters import task_scope
-from workbench.where.scopes import EventScope, Scope, TableScope
+from workbench.where.scopes import EventScope, MessageScope, Scope, TableScope
 
 __all__ = ["TABLES", "Piece", "TableSource", "source_of"]
 
@@ -214,6 +215,36 @@ class _Tasks(TableSource):
                 yield len(tasks), arrays, len(tasks)
 
 
+class _Messages(TableSource):
+    @cached_property
+    def scope(self) -> Scope:
+        return MessageScope(self.runs)
+
+    @cached_property
+    def types(self) -> Mapping[str, pa.DataType]:
+        return MESSAGE_TYPES | dict.fromkeys(payload_names({run.db for run in self.runs}), pa.binary())
+
+    @cached_property
+    def usual(self) -> list[str]:
+        held = (each for run in self.runs for each in held_fields(messages_of(run)))
+        return [*MESSAGE_COLUMNS, *dict.fromkeys(each if isinstance(each, str) else each.name for each in held)]
+
+    def narrow(self, where: str, constants: Mapping[str, pa.Array]) -> None:
+        chosen = MessageFilter(where, *self.runs, constants=constants)
+        self._masks = [chosen.mask(run) for run in self.runs]
+
+    def size(self, position: int) -> int:
+        return len(messages_of(self.runs[position]))
+
+    def pieces(self, position: int, names: Sequence[str]) -> Iterator[Piece]:
+        run, size = self.runs[position], self.size(position)
+        for start in range(0, size, _ROW_BATCH):
+            rows, count = slice(start, start + _ROW_BATCH), min(_ROW_BATCH, size - start)
+            mask = self._masks[position][rows] if self._masks else np.ones(count, np.bool_)
+            arrays = [message_column(run, name, rows) for name in names if mask.any()]
+            yield int(mask.sum()), arrays if mask.all() else [each.filter(to_arrow(mask)) for each in arrays], count
+
+
 class _Computed(TableSource):
     """A table that is made whole, a run at a time. If it has a `task` column, task fields can be asked for too."""
 
@@ -269,7 +300,8 @@ _COMPUTED: dict[str, Callable[[RunData], pa.Table]] = {
     "dataflow": dataflow_table,
     "jobs": jobs_table,
 }
-TABLES = ("events", "tasks", *_COMPUTED)
+_SOURCES: dict[str, Callable[[Sequence[RunData]], TableSource]] = {"events": _Events, "tasks": _Tasks, "messages": _Messages}
+TABLES = (*_SOURCES, *_COMPUTED)
 
 
 def source_of(table: str, runs: Sequence[RunData]) -> TableSource:
@@ -279,4 +311,4 @@ def source_of(table: str, runs: Sequence[RunData]) -> TableSource:
         raise InputError(f"there is no table {table!r}{hint}")
     if table in _COMPUTED:
         return _Computed(runs, table, _COMPUTED[table])
-    return _Events(runs) if table == "events" else _Tasks(runs)
+    return _SOURCES[table](runs)
