@@ -182,7 +182,9 @@ class _Checker:
             for tensor in (ops.src, ops.src2)
         ]
         for start, stop in pairwise([*_tasks(self._is_first), len(self._is_first)]):
-            made = {slot for slot, buffer in self._buffers.items() if buffer.kind in ("scratch", "output")}
+            made: set[int | None] = {
+                slot for slot, buffer in self._buffers.items() if buffer.kind in ("scratch", "output")
+            }
             made = (made if self._buffers else {SCRATCH_SLOT, *outputs[0][0][start:stop]}) | {_L2}
             written = Written({_L2: self._l2_size} if self._l2_size else {})
             for task in range(start, stop):
