@@ -44,6 +44,8 @@ _WIDTH = re.compile(r"(?:0x([0-9a-f]{1,2})|u?([0-9]{1,3})(?:[.,]0+)?)[ -]*(bit|b
 _TIME = re.compile(r"(-?[0-9]{1,20}(?:\.[0-9]{0,30})?(?:e[-+]?[0-9]{1,2})?) *([a-zμ]*)")
 _ONE_COMMA = re.compile(r"-?[1-9][0-9]{0,2},[0-9]{3} *([a-zμ]*)")
 _THOUSANDS = re.compile(r"-?[1-9][0-9]{0,2}(?:,[0-9]{3})+(?:,[0-9]{3}|\.[0-9]+) *[a-zμ]*")
+# Marks that can only group thousands: a space or an apostrophe, or a point with a decimal comma behind it.
+_PLAINLY_GROUPED = re.compile(r"(?<=[0-9])(?:[ '\u2019](?=[0-9]{3}(?![0-9]))|\.(?=[0-9]{3}(?:\.[0-9]{3})*,[0-9]))")
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 
 
@@ -118,7 +120,7 @@ def read_width(cell: Cell) -> tuple[int, str | None]:
 
 def read_time(cell: Cell, unit: str | None) -> int | None:
     """Nanoseconds, or None for a number without a unit. A date without a zone is taken as UTC."""
-    text = str(cell).casefold()
+    text = _PLAINLY_GROUPED.sub("", str(cell).casefold())
     if _GROUPED.fullmatch(text) and (len(re.findall("[^0-9]", text)) > 1 or unit == "ns"):
         text = re.sub("[^0-9]", "", text)
     elif _THOUSANDS.fullmatch(text) or (text.endswith("ns") and _ONE_COMMA.fullmatch(text)):
