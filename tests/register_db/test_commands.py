@@ -100,7 +100,7 @@ def test_coverage_counts_set_bits_by_status(db, tmp_path):
     assert full["shares"]["unnamed_or_hypothesis"] == 8 / full["set_bits"]
     m1n1_log(tmp_path / "run.log", ("ane[0]", 0x1C24008, 0x26BC24008, 0x8000_0700))
     assert db("coverage", "run.log", "--chip", "M1").splitlines()[1].split() == (
-        ["h13", "accesses", "1", "1", "4", "0.0%", "75.0%", "0.0%", "25.0%", "25.0%"]
+        ["h13", "accesses", "1", "1", "4", "0.0%", "75.0%", "0.0%", "25.0%", "25.0%", "0.0%"]
     )
 
 

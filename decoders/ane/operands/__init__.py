@@ -13,6 +13,7 @@ from decoders.ane.task_set import TaskSet
 from register_db import Chip, Database
 
 __all__ = [
+    "SLOT_COLUMNS",
     "Operands",
     "Operation",
     "OperationColumns",
@@ -24,6 +25,8 @@ __all__ = [
     "WeightColumns",
     "Weights",
 ]
+
+SLOT_COLUMNS = ("src_slot", "src2_slot", "dst_slot", "weights_slot", "table_slot")
 
 _CONSTANTS_SLOT = 1
 
@@ -45,6 +48,11 @@ class Operands:
     def weights(self) -> WeightColumns:
         """The weights and biases."""
         return WeightColumns(self.fields, self.op, self.table)
+
+    def slots(self, column: str) -> Figure:
+        """One of `SLOT_COLUMNS`. It is unknown where the operand is in no buffer."""
+        slot: Figure = getattr(self, column.removesuffix("_slot")).slot
+        return slot
 
     def _is_constant(self, slot: Figure) -> Figure:
         """Slot 1 holds the constants. From H16 a section of weights has a slot of its own, after the tensors'."""

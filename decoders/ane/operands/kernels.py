@@ -78,16 +78,15 @@ class WeightColumns:
     def _table_bytes(self) -> Figure:
         return self._table.with_weights * TABLE_BYTES
 
+    def _size(self, core: int) -> Figure:
+        whole = self._fields.number(f"kernel_dma.coeff_size[{core}]")
+        size = whole.combine(self._table_bytes, lambda fetched, table: np.maximum(fetched - table, 0))
+        return _enabled(self._fields, f"coeff_enable[{core}]").choose(size, 0)
+
     @cached_property
     def sizes(self) -> list[Figure]:
         """How much each core fetches."""
-        sizes = (self._fields.number(f"kernel_dma.coeff_size[{core}]") for core in self._cores)
-        return [
-            _enabled(self._fields, f"coeff_enable[{core}]").choose(
-                size.combine(self._table_bytes, lambda whole, table: np.maximum(whole - table, 0)), 0
-            )
-            for core, size in enumerate(sizes)
-        ]
+        return [self._size(core) for core in self._cores]
 
     @cached_property
     def offsets(self) -> list[Figure]:
@@ -135,7 +134,10 @@ class WeightColumns:
 
     @cached_property
     def slot(self) -> Figure:
-        return self._fetches.choose(self._fields.slot("kernel_dma.base", _SLOT), None)
+        # Most tasks show at core 0 that they fetch, which saves reading all the others.
+        first = self._size(0) if self._cores else self._fields.constant(None)
+        is_plain = (first.filled(0) > 0) | (self._fields.number("kernel_dma.enable").filled(1) == 0)
+        return (first if is_plain.all() else self._fetches).choose(self._fields.slot("kernel_dma.base", _SLOT), None)
 
     @cached_property
     def constant(self) -> Figure:
