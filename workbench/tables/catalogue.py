@@ -13,6 +13,7 @@ import pyarrow as pa
 from captures.arrays import Mask, Numbers, to_arrow
 from captures.errors import InputError
 from captures.schema import TEXT
+from decoders.ane.operands import SLOT_COLUMNS
 from decoders.columns import decode_column
 from register_db import Placed
 from register_db.errors import did_you_mean
@@ -191,7 +192,7 @@ class _Tasks(TableSource):
                 for name, placed in layout.fields.items():
                     places.setdefault(name, []).append(placed)
         fields = {name: _field_type(found) for name, found in places.items()}
-        return {"task": pa.int64(), "submission": pa.int64(), **fields}
+        return {"task": pa.int64(), "submission": pa.int64(), **fields, **dict.fromkeys(SLOT_COLUMNS, pa.int64())}
 
     def narrow(self, where: str, constants: Mapping[str, pa.Array]) -> None:
         chosen = TaskFilter(where, *self.runs, constants=constants)
@@ -204,6 +205,7 @@ class _Tasks(TableSource):
         run = self.runs[position]
         chosen = np.flatnonzero(self._masks[position]) if self._masks else np.arange(self.size(position))
         yield 0, [], self.size(position) - len(chosen)
+        slots = {name: run.operands.slots(name).to_arrow() for name in SLOT_COLUMNS if name in names and len(chosen)}
         for first in range(0, len(chosen), _TASKS_HELD):
             held = chosen[first : first + _TASKS_HELD]
             decode = _task_fields(run, names, held)
@@ -211,6 +213,7 @@ class _Tasks(TableSource):
                 tasks = held[rows := slice(start, start + _TASK_BATCH)]
                 submission = run.run_tasks.submission[tasks]
                 own = {"task": to_arrow(tasks), "submission": to_arrow(submission, submission >= 0)}
+                own |= {name: column.take(own["task"]) for name, column in slots.items()}
                 arrays = [own.get(name, field) for name, field in zip(names, decode(rows), strict=True)]
                 yield len(tasks), arrays, len(tasks)
 
