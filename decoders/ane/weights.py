@@ -11,7 +11,7 @@ from math import prod
 from typing import Any, NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 
 from captures.errors import InputError
 from decoders.ane.activation import TABLE_BYTES, ActivationTable, Floats, decode_table, fit_table
@@ -22,6 +22,7 @@ __all__ = [
     "Constants",
     "Kernel",
     "KernelLayout",
+    "as_array",
     "as_fp16",
     "checked_kernel",
     "kernel_shape",
@@ -70,7 +71,7 @@ def kernel_shape(operands: Operands, task: int) -> tuple[int, int, int, int]:
 
 def checked_kernel(kernel: Kernel, shape: tuple[int, ...], has_bias: bool) -> Kernel:
     """A user's weights as fp16, if they are what a convolution takes. A matrix may stand for a 1x1 kernel."""
-    weights = np.asarray(kernel.weights)
+    weights = as_array(kernel.weights, "what is given for its weights")
     if weights.shape != shape and (*weights.shape, 1, 1) != shape:
         raise InputError(f"its weights are {shape_text(shape)}, but those given are {shape_text(weights.shape)}")
     if kernel.bias is None:
@@ -79,9 +80,18 @@ def checked_kernel(kernel: Kernel, shape: tuple[int, ...], has_bias: bool) -> Ke
         return Kernel(as_fp16(weights, "weights").reshape(shape))
     if not has_bias:
         raise InputError("it adds no biases, but some are given")
-    if np.shape(kernel.bias) != shape[:1]:
-        raise InputError(f"it adds {shape[0]} biases, but those given are {shape_text(np.shape(kernel.bias))}")
-    return Kernel(as_fp16(weights, "weights").reshape(shape), as_fp16(np.asarray(kernel.bias), "biases"))
+    bias = as_array(kernel.bias, "what is given for its biases")
+    if bias.shape != shape[:1]:
+        raise InputError(f"it adds {shape[0]} biases, but those given are {shape_text(bias.shape)}")
+    return Kernel(as_fp16(weights, "weights").reshape(shape), as_fp16(bias, "biases"))
+
+
+def as_array(given: ArrayLike, what: str) -> NDArray[Any]:
+    """What a user gave, as an array."""
+    try:
+        return np.asarray(given)
+    except ValueError:
+        raise InputError(f"{what} is not an array: its rows differ in length") from None
 
 
 def as_fp16(array: NDArray[Any], what: str) -> Floats:

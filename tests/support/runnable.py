@@ -4,7 +4,7 @@ import numpy as np
 
 import register_db
 import workbench
-from decoders.ane.container import Tensor
+from decoders.ane.container import Buffer, Tensor
 from decoders.ane.hwx import build_hwx
 from decoders.ane.task_builder import make_stream, make_task
 
@@ -89,11 +89,12 @@ def table_bytes(samples=(0,) * 33, limits=(-np.inf, np.inf), outside=(0, 0), lin
 SIGMOID = table_bytes(1 / (1 + np.exp(-np.linspace(-8, 8, 33))), (-8, 8), (0, 1), s=1)
 
 
-def tensor(name, slot, channels, height, width):
-    return Tensor(name, (1, channels, height, width), (64 * height * channels, 64 * height, 64, 2), slot=slot)
+def buffer(kind, name, channels, height, width):
+    tensor = Tensor(name, (1, channels, height, width), (64 * height * channels, 64 * height, 64, 2))
+    return Buffer(kind, 0x4000, tensor)
 
 
-def save(path, chip, tasks, constants=b"", words=None):
+def save(path, chip, tasks, constants=b"", words=None, buffers=None):
     """Write the tasks as an `.hwx`. Fields that the generation lacks are left out."""
     db = register_db.load()
     layouts = [db.layout(space, db.chip(chip)) for space in ("header", "task")]
@@ -103,7 +104,8 @@ def save(path, chip, tasks, constants=b"", words=None):
             fields = fields | {"tile_src.enable": 1}
         known = {name: value for name, value in fields.items() if any(layout.find(name) for layout in layouts)}
         built.append(make_task(db, chip, known, words, None if chip == "h13" else slots))
-    path.write_bytes(build_hwx(db.chip(chip).generation, make_stream(db, chip, built), weights=constants))
+    stream, tensors = make_stream(db, chip, built), [each.tensor for each in (buffers or {}).values()]
+    path.write_bytes(build_hwx(db.chip(chip).generation, stream, tensors, constants, buffers=buffers))
     return path
 
 

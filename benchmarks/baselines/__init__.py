@@ -1,0 +1,1 @@
+"""Plain programs that benchmarks measure against."""

@@ -1,0 +1,59 @@
+"""Real programs, run from our reading of them, against the models that they were compiled from."""
+
+import numpy as np
+import pytest
+from support.models import REFUSED, case_for, listed
+
+import workbench
+
+
+@pytest.mark.parametrize(
+    "chosen",
+    [lambda file: "/hwx/" in file or "/whole/" in file, pytest.param(lambda file: True, marks=pytest.mark.slow)],
+    ids=["whole files", "all"],
+)
+def test_each_program_computes_its_model(corpus, chosen):
+    errors = {}
+    for file, chip in listed(corpus).items():
+        # The H19 excerpt's model is not known.
+        if chosen(file) and file not in REFUSED and chip != "h19":
+            run = workbench.load(corpus / file, chip)
+            case = case_for(corpus, file, run)
+            by_slot = dict(zip(sorted(case_slots(run)), case.inputs, strict=True))
+            (output,) = workbench.execute(run, by_slot, weights=case.weights)
+            errors[file] = case.error(output), case.tolerance
+    assert len(errors) >= 14
+    assert {file: error for file, (error, tolerance) in errors.items() if error > tolerance} == {}
+
+
+def case_slots(run):
+    read = np.concatenate([run.operands.src.slot.filled(-1), run.operands.src2.slot.filled(-1)])
+    return set(read.tolist()) - set(run.operands.dst.slot.filled(-1).tolist()) - {-1}
+
+
+@pytest.mark.parametrize("file", REFUSED)
+def test_the_rest_are_refused(corpus, file):
+    with pytest.raises(workbench.InputError, match=REFUSED[file]):
+        workbench.execute(corpus / file, [], chip=listed(corpus)[file])
+
+
+@pytest.mark.parametrize(
+    ("name", "inputs", "measured"),
+    [
+        ("sigmoid", [np.full(77, 3)], [0.95263671875] * 77),
+        ("conv", [np.full(3, 3)], [18] * 3),
+        ("sum", [np.full(64, 1), np.full(64, 2)], [3] * 64),
+        ("relu", [np.resize([-3, 5], 77)], np.resize([0, 5], 77).tolist()),
+    ],
+)
+def test_the_outputs_of_a_real_m1(corpus, name, inputs, measured):
+    """As allbilly/ane reports them."""
+    (output,) = workbench.execute(corpus / f"programs/hwx/{name}.hwx", inputs)
+    assert output.ravel().tolist() == measured
+
+
+def test_inputs_come_in_the_containers_order_or_by_name(corpus):
+    short, long, path = -np.arange(16), np.arange(16384) % 2048, corpus / "programs/hwx/concat.hwx"
+    for inputs in ([short, long], {"input_0": long, "input_1": short}):
+        (output,) = workbench.execute(path, inputs)
+        assert output.shape == (1, 16400, 1, 1) and output.ravel().tolist() == [*long, *short]
