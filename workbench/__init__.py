@@ -14,6 +14,7 @@ if TYPE_CHECKING:
     from register_db import DatabaseError, Editor, Evidence
     from workbench.analysis.inference.promotion import promote_suggestion
     from workbench.api.diff import Diff, diff, matrix
+    from workbench.api.execution import execute
     from workbench.api.inference import infer, rank_unknowns
     from workbench.api.patching import check, patch
     from workbench.api.run import Run, load
@@ -37,6 +38,7 @@ __all__ = [
     "__version__",
     "check",
     "diff",
+    "execute",
     "import_file",
     "infer",
     "load",
@@ -54,6 +56,7 @@ _HOMES = {
     "register_db": ("DatabaseError", "Editor", "Evidence"),
     "workbench.analysis.inference.promotion": ("promote_suggestion",),
     "workbench.api.diff": ("Diff", "diff", "matrix"),
+    "workbench.api.execution": ("execute",),
     "workbench.api.inference": ("infer", "rank_unknowns"),
     "workbench.api.patching": ("check", "patch"),
     "workbench.api.run": ("Run", "load"),

@@ -1,12 +1,16 @@
 """One run, as scripts see it."""
 
+import warnings
 from collections.abc import Sequence
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from tracers.logs import Patterns
 from workbench.api.tables import Tables
-from workbench.core.loading import DbArgument, PathArgument, open_run, warn_of_notices
+from workbench.core.loading import DbArgument, Notice, PathArgument, open_run, warn_of_notices
 from workbench.core.run import RunData
+
+if TYPE_CHECKING:
+    from decoders.ane.activation import ActivationTable, Floats
 
 __all__ = ["Run", "load"]
 
@@ -16,6 +20,27 @@ class Run(RunData, Tables):
 
     def _members(self) -> Sequence[RunData]:
         return [self]
+
+    def weights(self, layer: int) -> "Floats":
+        """A layer's dense fp16 weights: out channels, in channels, height, width. All zeros give a `Notice`."""
+        from workbench.analysis.ane.weights import LayerWeights, layer_numbered
+
+        weights = LayerWeights(self, layer_numbered(self, layer)).read().weights
+        if not weights.any():
+            warnings.warn(f"{self.name}: the weights of layer {layer} are all zeros", Notice, stacklevel=2)
+        return weights
+
+    def biases(self, layer: int) -> "Floats | None":
+        """The bias of each of a convolution's output channels, if it adds any."""
+        from workbench.analysis.ane.weights import LayerWeights, layer_numbered
+
+        return LayerWeights(self, layer_numbered(self, layer)).read().bias
+
+    def activation_table(self, task: int) -> "ActivationTable | None":
+        """A task's activation table, if it uses one. Calling it on an array evaluates it."""
+        from workbench.analysis.ane.weights import table_of
+
+        return table_of(self, task)
 
     def _repr_html_(self) -> str:
         from workbench.render.jupyter import run_html
