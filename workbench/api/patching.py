@@ -3,11 +3,9 @@
 import warnings
 from collections.abc import Collection, Mapping
 
-from numpy.typing import ArrayLike
-
 from register_db import Value
 from workbench.analysis.ane.checks import Checked, check_program
-from workbench.analysis.ane.patching import TaskEdit, chosen_tasks
+from workbench.analysis.ane.patching import NewWeights, TaskEdit, chosen_tasks
 from workbench.api.run import Run, load
 from workbench.core.loading import DbArgument, Notice, PathArgument
 from workbench.export.ane.programs import Patched, save_patch
@@ -23,7 +21,7 @@ def patch(
     where: str | None = None,
     *,
     task: int | Collection[int] = (),
-    weights: Mapping[int, ArrayLike] | None = None,
+    weights: NewWeights | None = None,
     chip: str | None = None,
     db: DbArgument = None,
     overwrite: bool = False,

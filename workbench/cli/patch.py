@@ -1,10 +1,13 @@
 """Commands that change a program and check it."""
 
 import json
-from typing import Annotated, Literal
+import re
+from collections.abc import Sequence
+from typing import Annotated, Any, Literal
 
 import typer
 
+from captures.errors import InputError
 from workbench.cli.db_options import AuthorOption
 from workbench.cli.options import ChipOption, DbOption, ForceOption, WhereOption, load_runs
 from workbench.cli.terminal import print_lines, warn
@@ -13,6 +16,20 @@ from workbench.core.text import count_of, printable
 __all__ = ["app", "notes"]
 
 app = typer.Typer()
+
+
+def _read_weights(options: Sequence[str]) -> dict[str, Any]:
+    from workbench.core.array_files import read_array, read_arrays
+
+    arrays: dict[str, Any] = {}
+    for option in options:
+        if match := re.fullmatch(r"((?:layer)?[0-9]+(?:\.\w+)?)=(.+)", option):
+            arrays[match[1]] = read_array(match[2])
+        elif option.lower().endswith(".npy"):
+            raise InputError(f"say which layer it is for, as in --weights 0={option}", option)
+        else:
+            arrays |= read_arrays(option)
+    return arrays
 
 
 @app.command("patch")
@@ -46,7 +63,7 @@ def patch(
     from workbench.render.ane.patches import change_lines, fault_texts
 
     (run,) = load_runs([file], chip, db)
-    tasks, arrays = chosen_tasks(run, task or (), where), None
+    tasks, arrays = chosen_tasks(run, task or (), where), _read_weights(weights or ())
     wanted = [TaskEdit(tasks, *split_edit(edit)) for edit in edits or ()]
     if sweep is None:
         written, last = [save_patch(run, wanted, output, arrays, force)], []

@@ -1,7 +1,8 @@
 """What some edits make of a program: the new file's bytes, and every field that differs."""
 
+import re
 from collections.abc import Collection, Iterable, Mapping, Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -14,12 +15,17 @@ from decoders.ane.patching.tasks import FieldChange, changed_fields, edit_task
 from decoders.ane.programs import Program
 from register_db import Value
 from register_db.model.definitions import DESCRIPTOR_SPACES
+from workbench.analysis.ane.weights import LayerWeights, layer_numbered
 from workbench.core.run import RunData
 from workbench.core.text import count_of
 from workbench.where import TaskFilter
 
-__all__ = ["Patch", "TaskEdit", "chosen_tasks", "make_patch", "program_of"]
+__all__ = ["NewWeights", "Patch", "TaskEdit", "chosen_tasks", "make_patch", "program_of"]
 
+NewWeights = Mapping[Any, ArrayLike]
+"""Arrays by a layer's number, or by the names that `mmio weights` gives them."""
+
+_WEIGHTS_KEY = re.compile(r"(?:layer)?([0-9]{1,9})(?:\.(weights|bias))?")
 _SLOT_FIELDS = ("src_slot", "src2_slot", "dst_slot", *(f"kernel_slot{number}" for number in range(4)))
 
 
@@ -64,7 +70,7 @@ def chosen_tasks(run: RunData, numbers: Collection[int] = (), where: str | None 
 
 
 def make_patch(
-    run: RunData, edits: Iterable[TaskEdit], for_driver: bool = False, weights: Mapping[int, ArrayLike] | None = None
+    run: RunData, edits: Iterable[TaskEdit], for_driver: bool = False, weights: NewWeights | None = None
 ) -> Patch:
     """Apply edits in order, and new weights by layer. `for_driver` asks for an `.ane`."""
     program = program_of(run)
@@ -74,9 +80,7 @@ def make_patch(
         raise InputError(error.cause, error.path or run.name, error.place) from None
 
 
-def _make(
-    run: RunData, program: Program, edits: Iterable[TaskEdit], converts: bool, weights: Mapping[int, ArrayLike]
-) -> Patch:
+def _make(run: RunData, program: Program, edits: Iterable[TaskEdit], converts: bool, weights: NewWeights) -> Patch:
     wanted: dict[int, list[Assignment]] = {}
     for numbers, name, value in edits:
         found = assignments(run.db, run.chip, name, value)
@@ -124,5 +128,21 @@ def _moved_slots(run: RunData, header: Sequence[int], moves: Mapping[int, int]) 
     return found
 
 
-def _with_weights(run: RunData, program: Program, weights: Mapping[int, ArrayLike], notices: list[str]) -> bytes | None:
-    return None
+def _with_weights(run: RunData, program: Program, weights: NewWeights, notices: list[str]) -> bytes | None:
+    """The constants with some layers' weights or biases replaced. What isn't given stays as it is."""
+    given: dict[int, dict[str, Any]] = {}
+    for key, array in weights.items():
+        if match := _WEIGHTS_KEY.fullmatch(str(key)):
+            given.setdefault(int(match[1]), {})[match[2] or "weights"] = array
+        elif not str(key).endswith(".table"):
+            raise InputError(f"weights are named by a layer's number, or as layer3.weights or layer3.bias, not {key!r}")
+        else:
+            notices.append(f"{key} is left as it is: activation tables are not replaced")
+    if not given:
+        return None
+    constants = bytearray(program.constants())
+    for number, parts in given.items():
+        layer = LayerWeights(run, layer_numbered(run, number))
+        layer.write(constants, layer.read()._replace(**parts))
+        notices.append(f"layer {number} has new {' and '.join(parts)}")
+    return bytes(constants)

@@ -2,14 +2,13 @@
 
 import os
 import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
-from numpy.typing import ArrayLike
 
 from captures.arrays import to_arrow, to_text
 from captures.atomic import atomic_output, check_target
@@ -20,7 +19,7 @@ from decoders.ane.patching.tasks import FieldChange
 from decoders.ane.programs import read_program
 from decoders.words import BitRange
 from workbench.analysis.ane.checks import Fault, check_program
-from workbench.analysis.ane.patching import Patch, TaskEdit, make_patch, program_of
+from workbench.analysis.ane.patching import NewWeights, Patch, TaskEdit, make_patch, program_of
 from workbench.core.run import RunData
 from workbench.export.text_tables import write_csv
 
@@ -56,7 +55,7 @@ def read_back(run: RunData, patch: Patch, path: Path) -> RunData:
 
 @contextmanager
 def _patched(
-    run: RunData, edits: Sequence[TaskEdit], output: Path, weights: Mapping[int, ArrayLike] | None, overwrite: bool
+    run: RunData, edits: Sequence[TaskEdit], output: Path, weights: NewWeights | None, overwrite: bool
 ) -> Iterator[Patched]:
     """The file takes its name when the block ends well."""
     program = program_of(run)
@@ -74,7 +73,7 @@ def save_patch(
     run: RunData,
     edits: Sequence[TaskEdit],
     output: str | os.PathLike[str],
-    weights: Mapping[int, ArrayLike] | None = None,
+    weights: NewWeights | None = None,
     overwrite: bool = False,
 ) -> Patched:
     """Write a program with some edits, whole or not at all."""
@@ -118,7 +117,7 @@ def save_sweep(
     tasks: Sequence[int],
     sweep: str,
     output: str | os.PathLike[str],
-    weights: Mapping[int, ArrayLike] | None = None,
+    weights: NewWeights | None = None,
     overwrite: bool = False,
 ) -> tuple[list[Patched], Path]:
     """Write one program a value, and a table with a row for each: all of them, or none.

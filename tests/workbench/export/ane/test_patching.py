@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from support import runnable
 from support.programs import GENERATIONS, add_fields, save_hwx, stream_of
 
 import register_db
@@ -204,6 +205,25 @@ def test_a_sweep_flips_each_bit_and_is_written_whole_or_not_at_all(program, tmp_
     for sweep, cause in [("pe.op=min,mean", "mean"), ("common.in_width", "alike"), ("pe.op=0..99999999999", "4,096")]:
         status, _, err = mmio("patch", program, "--sweep", sweep, "-o", tmp_path / "t")
         assert (status, cause in err, list(tmp_path.glob("t/*"))) == (2, True, [])
+
+
+def test_weights_are_replaced_and_nothing_else(tmp_path, mmio):
+    source = runnable.save(tmp_path / "a.hwx", "h13", [runnable.convolution((3, 1, 1), (2, 1, 1))], bytes(64) + WEIGHTS)
+    np.save(tmp_path / "w.npy", np.arange(1, 7).reshape(2, 3, 1, 1))
+    assert mmio("patch", source, "--weights", f"0={tmp_path / 'w.npy'}", "-o", tmp_path / "b.hwx")[0] == 0
+    halves = struct.pack("<6e", 1, 2, 3, 4, 5, 6)
+    assert (tmp_path / "b.hwx").read_bytes() == source.read_bytes().replace(
+        bytes(64) + WEIGHTS, halves + bytes(52) + WEIGHTS
+    )
+    with pytest.raises(InputError, match="layer 0"):
+        workbench.patch(source, tmp_path / "c.hwx", weights={0: np.ones((3, 3, 1, 1))})
+
+
+@pytest.mark.parametrize("name", ["sum", "mul-compiler9"])
+def test_a_real_program_patched_for_the_driver_runs_as_a_minimum(corpus, tmp_path, mmio, name):
+    assert mmio("patch", corpus / "programs" / "hwx" / f"{name}.hwx", "pe.op=min", "-o", tmp_path / "min.ane")[0] == 0
+    a, b = (runnable.random(1, 64, 1, 1, seed=seed) for seed in (1, 2))
+    assert np.array_equal(workbench.execute(tmp_path / "min.ane", [a, b])[0], np.minimum(a, b))
 
 
 def corpus_programs(corpus):
