@@ -125,7 +125,7 @@ class KernelLayout:
         self._rows = prod(self.shape[1:]) + self.has_bias
         self._refuse_other_forms()
         self._runs = list(self._find_runs())
-        self.end = max(run.offset + 2 * run.lanes * self._rows for run in self._runs)
+        self.end = max(run.offset + 2 * (run.lanes * (self._rows - 1) + run.channels) for run in self._runs)
 
     def read(self, buffer: Bytes) -> Kernel:
         """The weights in a buffer."""

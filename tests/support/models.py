@@ -116,7 +116,7 @@ CONVOLUTIONS = {
 OTHERS = {
     "conv": ([(1, 3, 1, 1)], lambda x: np.full(3, 2 * x.sum())),
     "conv-bias": ([(1, 3, 1, 1)], lambda x: np.full(2, 3 * x.sum() + 1)),
-    "env_mm_r2rr_m128_k2048_n2048_tx1_ty1": ([(2048, 2048), (2048, 128)], lambda y, x: x.T @ y),
+    "env_mm_r2rr_m128_k2048_n2048_tx1_ty1": ([(2048, 2048), (2048, 128)], lambda y, x: x.T @ y.T),
     "bmm_b8_m375_k128_n375": ([(8, 128, 375), (8, 375, 128)], lambda y, x: x @ y),
     "reduce_mean_axes_2_3": ([(1, 64, 8, 8)], lambda x: x.mean((2, 3))),
     "reduce_max_axes_2_3": ([(1, 64, 8, 8)], lambda x: x.max((2, 3))),
@@ -145,10 +145,19 @@ REFUSED = {
 }
 
 
+def by_slot(machine, case):
+    return dict(zip(sorted(port.view.slot for port in machine.inputs), case.inputs, strict=True))
+
+
 def listed(corpus):
     """Each program of the corpus, with its chip."""
     tables = (csv.DictReader((corpus / name).read_text().splitlines()) for name in ("programs.csv", "networks.csv"))
     return {row["file"]: row["chip"] for table in tables for row in table}
+
+
+def with_known_models(corpus):
+    """Those that can be run and compared. What the H19 excerpt computes is not known."""
+    return {file: chip for file, chip in listed(corpus).items() if file not in REFUSED and chip != "h19"}
 
 
 def case_for(corpus, file, run):
@@ -213,5 +222,6 @@ def _dump(op, x, another):
         y = another()
         y = np.where(np.abs(y) < 0.125, 1, y)
         return Case([x, y], BINARY[op](x, y))
-    x = np.clip(x, -10, 10)
+    # It takes the logarithm of an fp16 softmax, which must not underflow.
+    x = x / 4 if op == "logsoftmax" else np.clip(x, -10, 10)
     return Case([x], UNARY[op](x), {}, COARSE_TABLES.get(op, 0.01), 1 if op in (*COARSE_TABLES, "gelu") else None)

@@ -1,6 +1,7 @@
 """Running a program's steps in order."""
 
 from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -90,12 +91,16 @@ class Machine:
                 elif task in self._computed:
                     yield task, KernelLayout(operands, task)
                 else:
-                    yield task, constants.layout(task)
+                    with _hinting("give them with --weights (weights= in Python)"):
+                        layout = constants.layout(task)
+                    yield task, layout
 
     def _tables(self, constants: Constants, given: Mapping[int, Function]) -> Iterator[tuple[int, Function]]:
         for step in self.steps:
             if isinstance(step.arithmetic, Cores) and step.arithmetic.activation == "lut":
-                yield step.task, given.get(step.task) or constants.table(step.task)
+                with _hinting(f"give one with --table {step.task}=FUNCTION or --weights (weights= in Python)"):
+                    table = given.get(step.task) or constants.table(step.task)
+                yield step.task, table
 
     def _fetch(self, task: int, layout: KernelLayout, constants: Constants, memory: Memory) -> Kernel:
         if (slot := self._computed.get(task)) is None:
@@ -103,6 +108,14 @@ class Machine:
         if not all(part is None or part.view(np.int16).max() < 0 for part in layout.read(memory.written[slot])):
             raise InputError(f"it takes weights from bytes of {place_name(slot)} that nothing wrote")
         return layout.read(memory.data[slot])
+
+
+@contextmanager
+def _hinting(hint: str) -> Iterator[None]:
+    try:
+        yield
+    except InputError as error:
+        raise InputError(f"{error.cause}; {hint}", error.path, error.place) from None
 
 
 def _run_step(

@@ -2,9 +2,10 @@
 
 import numpy as np
 import pytest
-from support.models import REFUSED, case_for, listed
+from support.models import REFUSED, by_slot, case_for, listed, with_known_models
 
 import workbench
+from workbench.api.execution import machine_for
 
 
 @pytest.mark.parametrize(
@@ -14,21 +15,14 @@ import workbench
 )
 def test_each_program_computes_its_model(corpus, chosen):
     errors = {}
-    for file, chip in listed(corpus).items():
-        # The H19 excerpt's model is not known.
-        if chosen(file) and file not in REFUSED and chip != "h19":
+    for file, chip in with_known_models(corpus).items():
+        if chosen(file):
             run = workbench.load(corpus / file, chip)
             case = case_for(corpus, file, run)
-            by_slot = dict(zip(sorted(case_slots(run)), case.inputs, strict=True))
-            (output,) = workbench.execute(run, by_slot, weights=case.weights)
+            (output,) = workbench.execute(run, by_slot(machine_for(run), case), weights=case.weights)
             errors[file] = case.error(output), case.tolerance
     assert len(errors) >= 14
     assert {file: error for file, (error, tolerance) in errors.items() if error > tolerance} == {}
-
-
-def case_slots(run):
-    read = np.concatenate([run.operands.src.slot.filled(-1), run.operands.src2.slot.filled(-1)])
-    return set(read.tolist()) - set(run.operands.dst.slot.filled(-1).tolist()) - {-1}
 
 
 @pytest.mark.parametrize("file", REFUSED)
