@@ -1,15 +1,18 @@
 """One message, as its fields and its leftover bits."""
 
+from __future__ import annotations
+
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
-from decoders.messages.formats import Part, byte_range
+from decoders.messages.formats import Part, byte_range, message_format
+from decoders.messages.found import Route
 from decoders.words import BitRange, Word, WordField, word_layout
-from register_db import Placed, Value
-from register_db.model.queues import Queue
+from register_db import Chip, Database, Placed, Value
+from register_db.model.queues import TO_DEVICE, Queue
 
-__all__ = ["Message", "MessageKind"]
+__all__ = ["Message", "MessageKind", "read_message"]
 
 
 @dataclass(frozen=True, eq=False)
@@ -24,6 +27,27 @@ class MessageKind:
     declared: Queue | None
     space: str
     """Where a new field of theirs belongs: their last layout, or else their queue."""
+    choosing: tuple[Part, ...] = ()
+    """The structures whose selectors are yet to be read."""
+
+    @classmethod
+    def of(cls, db: Database, chip: Chip, route: Route) -> MessageKind:
+        """That of a route's messages, before any selector has been read."""
+        form = message_format(db, chip, route.space, route.direction or TO_DEVICE)
+        declared = db.queues.get(route.space) or db.queues.get(route.queue or "")
+        return cls(*route[:3], route.space, tuple(form.parts), declared, route.space, tuple(form.choosing))
+
+    def chosen(self, number: int | None) -> MessageKind:
+        """What it becomes when its next selector has a value, or None for one that is absent."""
+        part, *later = self.choosing
+        if number is None:
+            return replace(self, choosing=tuple(later))
+        is_inner = part.structure.extends is not None
+        name = part.name_for(number) or f"{self.name}." * is_inner + f"{number:#x}"
+        if (layout := part.choices.get(number)) is None:
+            return replace(self, name=name, choosing=tuple(later))
+        choosing = (layout, *later) if layout.selector else tuple(later)
+        return replace(self, name=name, parts=(*self.parts, layout), space=layout.name, choosing=choosing)
 
     @property
     def key(self) -> tuple[str | None, str | None, str | None, str]:
@@ -107,3 +131,14 @@ class Message:
         """The value of some of its bits."""
         start = bits.addr - self.origin
         return bits.raw(int.from_bytes(self.data[start : start + 8], "little"))
+
+
+def read_message(db: Database, chip: Chip, route: Route, data: bytes) -> Message:
+    """One message, with the layouts that its selectors choose."""
+    kind = MessageKind.of(db, chip, route)
+    while kind.choosing:
+        selector = kind.choosing[0].selector
+        assert selector
+        word = int.from_bytes(data[selector.addr : selector.addr + 8], "little")
+        kind = kind.chosen(selector.raw(word) if byte_range(selector)[1] <= len(data) else None)
+    return Message(kind, data)

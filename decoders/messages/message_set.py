@@ -1,6 +1,7 @@
 """All the messages of a capture, as columns."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from functools import cached_property
 
 import numpy as np
@@ -8,8 +9,8 @@ import pyarrow as pa
 
 from captures.arrays import Mask, Numbers, coded_text, factorize, rows_by_key, to_arrow
 from decoders.columns import decode_column, natural_values
-from decoders.messages.formats import Part, byte_range, message_format
-from decoders.messages.found import Found, Route, binary_column, binary_parts, ramps
+from decoders.messages.formats import Part, byte_range
+from decoders.messages.found import Found, binary_column, binary_parts, ramps
 from decoders.messages.message import Message, MessageKind
 from register_db import Chip, Database, Placed
 from register_db.model.queues import FROM_DEVICE, RING_NUMBER, TO_DEVICE, IndexData
@@ -84,7 +85,9 @@ class MessageSet:
         numbers = {route: number for number, route in enumerate(routes)}
         route_of = np.repeat(np.array([numbers[some.route] for some in found], np.int32), counts)[order]
         for route, rows in zip(routes, rows_by_key(np.arange(len(seq)), route_of), strict=True):
-            self._classify(route, rows)
+            kind = MessageKind.of(db, chip, route)
+            is_inner = kind.declared and isinstance(kind.declared.transport, IndexData) and "origin" in self._numbers
+            (self._name_by_register if is_inner else self._classify)(kind, rows)
         self.done: Numbers = np.full(len(seq), -1)
         """The read that found each message done."""
         for rung, seen in done:
@@ -93,46 +96,31 @@ class MessageSet:
     def __len__(self) -> int:
         return len(self.seq)
 
-    def _classify(self, route: Route, rows: Numbers) -> None:
-        form = message_format(self.db, self.chip, route.space, route.direction or TO_DEVICE)
-        declared = self.db.queues.get(route.space) or self.db.queues.get(route.queue or "")
-
-        def settle(rows: Numbers, name: str, chosen: tuple[Part, ...]) -> None:
+    def _classify(self, kind: MessageKind, rows: Numbers) -> None:
+        if not kind.choosing:
             self.kind[rows] = len(self.kinds)
-            space = chosen[-1].name if chosen else route.space
-            self.kinds.append(MessageKind(*route[:3], name, (*form.parts, *chosen), declared, space))
+            self.kinds.append(kind)
+            return
+        part = kind.choosing[0]
+        assert part.selector
+        place, (words, present) = part.selector.place, self._read(part.selector, rows)
+        if not present.all():
+            self._classify(kind.chosen(None), rows[~present])
+            words, rows = words[present], rows[present]
+        numbers = (words & np.uint64(place.mask)) >> np.uint64(place.lsb)
+        for number, same in _groups(rows, numbers, {*place.values.values(), *part.choices}):
+            self._classify(kind.chosen(number), same)
 
-        def choose(rows: Numbers, name: str, chosen: tuple[Part, ...], choosing: Sequence[Part]) -> None:
-            if not choosing:
-                return settle(rows, name, chosen)
-            part, *later = choosing
-            assert part.selector
-            words, present = self._read(part.selector, rows)
-            if not present.all():
-                choose(rows[~present], name, chosen, later)
-            place = part.selector.place
-            numbers = words[present] >> np.uint64(place.lsb) & np.uint64((1 << place.width) - 1)
-            for number, same in _groups(rows[present], numbers, {*place.values.values(), *part.choices}):
-                layout = (part.choices[number],) if number in part.choices else ()
-                unnamed = name if number is None else f"{name}." * bool(chosen) + f"{number:#x}"
-                next_choice = [each for each in layout if each.selector]
-                choose(
-                    same,
-                    (number is not None and part.name_for(number)) or unnamed,
-                    chosen + layout,
-                    next_choice + later,
-                )
-            return None
-
-        if declared and isinstance(declared.transport, IndexData) and "origin" in self._numbers:
-            layout = form.parts[-1].layout
-            known = {placed.addr for placed in (*layout.registers.values(), *layout.fields.values())}
-            for addr, same in _groups(rows, self._numbers["origin"][rows].view(np.uint64), known):
-                fields = [] if addr is None else layout.fields_at(addr)
-                register = addr is not None and (layout.register_at(addr) or (len(fields) == 1 and fields[0]))
-                settle(same, register.name if register else route.space + f"+{addr or 0:#x}" * (addr is not None), ())
-        else:
-            choose(rows, route.space, (), form.choosing)
+    def _name_by_register(self, kind: MessageKind, rows: Numbers) -> None:
+        """An access to an inner space is called as its register is."""
+        layout = kind.parts[-1].layout
+        names = {
+            placed.addr: placed.name for placed in layout.fields.values() if len(layout.fields_at(placed.addr)) == 1
+        }
+        names |= {placed.addr: placed.name for placed in layout.registers.values()}
+        for addr, same in _groups(rows, self._numbers["origin"][rows].view(np.uint64), set(names)):
+            name = kind.name if addr is None else names.get(addr, f"{kind.name}+{addr:#x}")
+            self._classify(replace(kind, name=name, choosing=()), same)
 
     def _read(self, placed: Placed, rows: Numbers) -> tuple[Numbers, Mask]:
         """The word of a field in some messages, and whether each holds all of the field."""

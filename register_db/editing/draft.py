@@ -4,7 +4,9 @@ import os
 import re
 from collections.abc import Collection, Iterator, Mapping
 from contextlib import contextmanager
+from functools import reduce
 from itertools import count
+from operator import getitem
 from pathlib import Path
 from typing import Any
 
@@ -128,13 +130,13 @@ class Draft:
 
     @contextmanager
     def edit(self, kind: str, name: str) -> Iterator[EntryText]:
-        """Change this folder's entry for a field or register, starting one if only a lower layer has it."""
+        """Change this folder's entry for something, starting one if only a lower layer has it."""
         own = self.own_entry(kind, name)
         file = self._names[own.file] if own else self.add(kind, name, {})
-        block, _, rest = (own.name if own else name).partition(".")
+        path = (kind, *(own.name if own else name).split("."))
         try:
             document: Any = tomlkit.parse(self.texts[file].removesuffix("\n") + "\n")
-            yield EntryText(document[kind][block][rest])
+            yield EntryText(reduce(getitem, path, document))
             self.texts[file] = tomlkit.dumps(document)
         except TOMLKitError as error:
             raise DatabaseError(f"can't be changed in place ({error}); edit it by hand", file, name) from None

@@ -6,13 +6,14 @@ import os
 import subprocess
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import suppress
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from register_db.editing import findings
 from register_db.editing.draft import Draft
 from register_db.editing.findings import Bits, Finding, Outcome, read_bits
+from register_db.editing.queues import declare
 from register_db.editing.recording import new_revision, record
 from register_db.editing.undoing import take_back, to_undo
 from register_db.editing.word_address import check_name, find_word
@@ -136,6 +137,16 @@ class Editor:
             return findings.promote(draft, finding, self.author, replace, force)
 
         return self._apply("promote", change, why, evidence, dry_run)
+
+    def queue(self, name: str, *, why: str, evidence: Cited = (), dry_run: bool = False, **keys: Any) -> Edit:
+        """Declare a queue, or change one. `keys` are those of its TOML table, and `space` may be a log's region."""
+        change = partial(declare, kind="queue", name=name, keys=_given(**keys), why=why.strip())
+        return self._apply("queue", change, why, evidence, dry_run)
+
+    def structure(self, name: str, *, why: str, evidence: Cited = (), dry_run: bool = False, **keys: Any) -> Edit:
+        """Declare the layout of a message or a snapshot, or change one. `keys` are those of its TOML table."""
+        change = partial(declare, kind="structure", name=name, keys=_given(**keys), why=why.strip())
+        return self._apply("structure", change, why, evidence, dry_run)
 
     def rename(self, old: str, new: str, *, why: str, evidence: Cited = (), dry_run: bool = False) -> Edit:
         """Give a field or register a new name. The old one stays as an alias."""

@@ -10,7 +10,7 @@ from register_db.loading.database import Database
 from register_db.model.chips import ChipArgument, ChipSet
 from register_db.model.definitions import DESCRIPTOR_SPACES, TASK, Device, plain_region
 
-__all__ = ["WordAddress", "check_name", "find_word", "need_block", "snake_case"]
+__all__ = ["WordAddress", "check_name", "find_device", "find_word", "need_block", "snake_case"]
 
 _NO_REGION = "unknown"
 _PAGE = 0x1000
@@ -74,6 +74,17 @@ def find_word(
     return word
 
 
+def find_device(draft: Draft, space: str, taken: str) -> str:
+    """The device that a space or a log's region is, which is started if need be, under any name but `taken`."""
+    word = WordAddress(draft.db.chips.everywhere, space, 0)
+    if space == _NO_REGION:
+        raise DatabaseError("the log names no device; name one register with `db promote --base` to start one")
+    if space in (*DESCRIPTOR_SPACES, *draft.db.structures):
+        raise DatabaseError(f"{space} is a space, but not a device")
+    device = _device_of(draft.db, word)
+    return device.name if device else _in_new_device(draft, word, None, None, taken).space
+
+
 def _agrees(device: Device, base: int | None, size: int | None) -> bool:
     return base in (None, *(copy.base for copy in device.instances)) and size in (None, device.size)
 
@@ -114,7 +125,7 @@ def _in_device(db: Database, device: Device, word: WordAddress) -> WordAddress:
     return WordAddress(word.chips, device.name, offset)
 
 
-def _in_new_device(draft: Draft, word: WordAddress, base: int | None, size: int | None) -> WordAddress:
+def _in_new_device(draft: Draft, word: WordAddress, base: int | None, size: int | None, taken: str = "") -> WordAddress:
     """What is written follows from the arguments alone, so two people who start the same device write the same file."""
     db, region, addr = draft.db, word.space, word.addr
     chips = None if word.chips == db.chips.everywhere else db.chips.describe(word.chips)
@@ -122,7 +133,7 @@ def _in_new_device(draft: Draft, word: WordAddress, base: int | None, size: int 
         base = addr - addr % _PAGE if base is None else base
         region = snake_case(f"device_{base:x}_{chips or ''}", "device")
     name = snake_case(plain_region(region), "device")
-    if name in (*db.devices, *db.structures, *DESCRIPTOR_SPACES):
+    if name in (*db.devices, *db.structures, *DESCRIPTOR_SPACES, taken):
         name += "_" + hashlib.sha256(region.encode(errors="replace")).hexdigest()[:6]
     table: dict[str, object] = {"regions": None if region == name else [region], "size": size}
     if base is not None:

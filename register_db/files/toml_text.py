@@ -6,7 +6,22 @@ from typing import Any
 
 __all__ = ["table_text", "value_text"]
 
-_HEX_KEYS = ("addr", "base", "offset", "size", "stride")
+_HEX_KEYS = (
+    "addr",
+    "base",
+    "offset",
+    "size",
+    "stride",
+    "data",
+    "head",
+    "id",
+    "index",
+    "index_mask",
+    "mask",
+    "receive",
+    "send",
+    "tail",
+)
 _BARE_KEY = re.compile(r"[A-Za-z0-9_-]+")
 _ESCAPED = r'["\\\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]'
 _SHORT_ESCAPES = {'"': '\\"', "\\": "\\\\", "\n": "\\n", "\t": "\\t"}

@@ -12,7 +12,7 @@ from workbench.cli.db_options import ChipsOption, edit_command
 if TYPE_CHECKING:
     from register_db import Edit, Editor, Evidence
 
-__all__ = ["app"]
+__all__ = ["Cited", "Why", "app", "cited_evidence"]
 
 app = typer.Typer()
 
@@ -61,7 +61,8 @@ def _values(lists: list[str] | None) -> dict[str, int]:
     return values
 
 
-def _evidence(files: list[str] | None) -> "list[Evidence]":
+def cited_evidence(files: list[str] | None) -> "list[Evidence]":
+    """What `--evidence` names."""
     from register_db import Evidence
 
     cited = []
@@ -129,7 +130,7 @@ def promote(
         basis=basis,
         sources=source or (),
         labelled_by=labelled_by,
-        evidence=_evidence(evidence),
+        evidence=cited_evidence(evidence),
         count=_numbers("--count", count),
         stride=_numbers("--stride", stride),
         width=width,
@@ -152,7 +153,7 @@ def confirm(
     evidence: Cited = None,
 ) -> "Edit":
     """Mark a field as confirmed, on one chip or on all where it has a place."""
-    return editor.confirm(name, why=why, chip=chip, basis=basis, evidence=_evidence(evidence), dry_run=dry_run)
+    return editor.confirm(name, why=why, chip=chip, basis=basis, evidence=cited_evidence(evidence), dry_run=dry_run)
 
 
 @edit_command(app, "reject")
@@ -181,7 +182,7 @@ def reject(
         basis=basis,
         sources=source or (),
         labelled_by=labelled_by,
-        evidence=_evidence(evidence),
+        evidence=cited_evidence(evidence),
         dry_run=dry_run,
     )
 
@@ -216,7 +217,7 @@ def note(
         chip=chip,
         conditions=conditions,
         outcome=outcome,
-        evidence=_evidence(evidence),
+        evidence=cited_evidence(evidence),
         dry_run=dry_run,
     )
 

@@ -107,11 +107,11 @@ def coverage(
         print_json([vars(row) | {"set_bits": row.bits.total(), "shares": row.shares()} | about for row in rows])
         return
     titles = ("generation", "of", "files", "count", "set bits", "confirmed", "reported", "hypothesis", "unnamed")
-    table: list[tuple[str, ...]] = [(*titles, "unnamed without hypotheses")]
+    table: list[tuple[str, ...]] = [(*titles, "unnamed without hypotheses", "hypothesis, never varies")]
     for row in rows:
         counts = (f"{number:,}" for number in (row.files, row.count, row.bits.total()))
         table.append((row.generation, row.of, *counts, *(f"{share:.1%}" for share in row.shares().values())))
-    print_lines(status_table(table, right=range(2, 10)))
+    print_lines(status_table(table, right=range(2, 11)))
 
 
 def _row(db: Database, field: Field) -> tuple[str, ...]:

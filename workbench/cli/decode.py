@@ -21,15 +21,15 @@ def decode(
     where: WhereOption = None,
     style: Annotated[Literal["text", "json", "csv"], typer.Option("--format")] = "text",
     only: Annotated[
-        Literal["events", "tasks"] | None,
-        typer.Option(help="Show one of the two. CSV has a program's tasks, or else events."),
+        Literal["events", "messages", "tasks"] | None,
+        typer.Option(help="Show just these. CSV has a program's tasks, or else events."),
     ] = None,
     brief: Annotated[bool, typer.Option("--brief", help="One line a task.")] = False,
     nonzero: Annotated[bool, typer.Option("--nonzero", help="Leave out fields that are written as zero.")] = False,
     fold: Annotated[bool, typer.Option(help="Show a short sequence of events that repeats once, with a count.")] = True,
     partial: PartialOption = False,
 ) -> None:
-    """Show a file's events and tasks with their names."""
+    """Show a file's events, messages and tasks with their names."""
     from workbench.cli.following import print_as_it_grows
     from workbench.core.following import follow, is_pipe
     from workbench.render.listing import Listing
@@ -43,6 +43,6 @@ def decode(
     if style == "csv":
         from workbench.export import write_csv
 
-        write_csv(run.arrow("events" if listing.has_events else "tasks", where=where), sys.stdout)
+        write_csv(run.arrow(listing.table, where=where), sys.stdout)
     else:
         print_lines(listing.json() if style == "json" else listing.text(brief, nonzero, paint, fold))

@@ -2,13 +2,17 @@
 
 import warnings
 from collections.abc import Iterable, Iterator
+from typing import Any
 from weakref import WeakKeyDictionary
 
 import pyarrow as pa
 
 from captures.arrays import coded_text, to_numpy
 from captures.schema import TEXT
+from decoders.messages.formats import message_format
+from decoders.messages.message import Message, read_message
 from decoders.messages.message_set import MessageSet
+from decoders.messages.routing import Router
 from register_db import Database, Placed
 from workbench.core.event_columns import event_times
 from workbench.core.loading import Notice
@@ -20,8 +24,10 @@ __all__ = [
     "held_fields",
     "hex_text",
     "message_column",
+    "messages_in",
     "messages_of",
     "payload_names",
+    "selector_name",
 ]
 
 MESSAGE_COLUMNS = ("seq", "device", "queue", "direction", "name", "data", "link")
@@ -34,6 +40,7 @@ MESSAGE_TYPES: dict[str, pa.DataType] = {
     **dict.fromkeys(("link", "reply", "done", "time_ns", "first_seq", "size", "ring", "index"), pa.int64()),
     "failed": pa.bool_(),
 }
+_routers: WeakKeyDictionary[RunData, Router] = WeakKeyDictionary()
 _told: WeakKeyDictionary[RunData, set[str]] = WeakKeyDictionary()
 
 
@@ -44,6 +51,24 @@ def messages_of(run: RunData) -> MessageSet:
             _told[run].add(notice)
             warnings.warn(f"{run.name}: {notice}", Notice, stacklevel=2)
     return run.message_set
+
+
+def _router(run: RunData) -> Router:
+    return _routers.get(run) or _routers.setdefault(run, Router(run.locate.address_map, run.info))
+
+
+def messages_in(run: RunData, event: dict[str, Any]) -> list[Message]:
+    """The messages that one event holds in its bytes, without reading the rest of the run."""
+    is_possible = event["kind"] == "queue" or event["name"] in run.db.structures
+    held = _router(run).messages_in(event, data) if is_possible and (data := run.capture.data_of(event)) else ()
+    return [read_message(run.db, run.chip, each.route, each.data) for each in held]
+
+
+def selector_name(run: RunData, event: dict[str, Any]) -> str | None:
+    """What the `value` of a queue event is called, where the message's bytes were not kept."""
+    queue = _router(run).queue_of(event)
+    choosing = message_format(run.db, run.chip, queue.name).choosing if queue else []
+    return choosing[0].name_for(event["value"]) if choosing else None
 
 
 def payload_names(databases: Iterable[Database]) -> dict[str, str]:

@@ -1,18 +1,18 @@
 """An event in words, for the command line, reports and the TUI."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 import pyarrow as pa
 
 from captures.events import CUT_SHORT, PIECE, UNMAPPED
-from decoders.messages.commands import command_name, describe_command
 from decoders.mmio.address_map import Target
 from decoders.words import short_name
-from register_db import Placed, Value
+from workbench.core.message_columns import messages_in, selector_name
 from workbench.core.run import RunData
 from workbench.core.text import count_of, printable
 from workbench.render.line_fields import format_line_fields
+from workbench.render.messages import format_fields, message_detail
 
 __all__ = ["EventText", "describe_batch", "describe_event", "format_fields"]
 
@@ -38,14 +38,6 @@ class EventText(NamedTuple):
         return f"{self.verb:<8} {self.device:<12} {self.name}{value}  {self.detail}".rstrip()
 
 
-def format_fields(fields: Iterable[tuple[Placed, Value]], indexed: bool = True) -> str:
-    """Such as `queue=4 priority=2`."""
-    names = ((short_name(placed), placed.format(value)) for placed, value in fields)
-    return " ".join(
-        f"{name if indexed else name.partition('[')[0] + '?' * name.endswith(']?')}={text}" for name, text in names
-    )
-
-
 def _access(event: dict[str, Any], target: Target) -> tuple[str, str, str, str, list[str], str]:
     value, width = event["value"], event["width"]
     verb = event["kind"][0].upper() + (f".{width}" if width else "")
@@ -63,24 +55,33 @@ def _access(event: dict[str, Any], target: Target) -> tuple[str, str, str, str, 
     return verb, target.device, name, f"{value:#x}", [known, unknown], unknown
 
 
+def _held(run: RunData, event: dict[str, Any]) -> str:
+    """What a snapshot holds: a structure's fields, or the names of a ring's entries."""
+    messages = messages_in(run, event)
+    if len(messages) != 1:
+        return " ".join(message.kind.name for message in messages[:8]) + " ..." * (len(messages) > 8)
+    name = messages[0].kind.name
+    return f"{name}  " * (name != event["name"]) + message_detail(messages[0], nonzero=True, words=False)
+
+
 def _other(run: RunData, event: dict[str, Any]) -> tuple[str, str, str, str, list[str]]:
     kind, name, value, device = event["kind"], event["name"] or "", event["value"], event["device"] or ""
     if kind == "queue":
         details = []
         shown = "" if value is None else str(value)
-        data = run.capture.data_of(event)
-        if data and value is None:
-            details.append(data[:200].rstrip(b"\0\n").decode(errors="replace"))  # the firmware's log
-        elif value is not None and event["addr"] is not None and not data:
-            shown = command_name(run.db, run.chip, value) or shown
-        elif data:
-            command, fields = describe_command(run.db, run.chip, data)
-            shown = command or f"{value:#x}"
-            details.append(format_fields((placed, value) for placed, value in fields if value and value != command))
+        if messages := messages_in(run, event):
+            shown = messages[0].kind.name
+            details += [message_detail(messages[0], nonzero=True, words=False)]
+            details += [format_line_fields(event)] * (not messages[0].kind.parts[-1].structure.extends)
+        elif data := run.capture.data_of(event):
+            text = data[:200].rstrip(b"\0\n").decode(errors="replace")
+            details.append(text if value is None else data[:64].hex() + "..." * (len(data) > 64))  # such as a log
+        elif value is not None and event["addr"] is not None:
+            shown = selector_name(run, event) or shown
         return name or kind, device, "" if event["queue"] is None else f"queue {event['queue']}", shown, details
     if kind == "memory":
         where = "" if event["addr"] is None else f" at {event['addr']:#x}"
-        return kind, device, name, "", [count_of(value or 0, "byte") + where]
+        return kind, device, name, "", [count_of(value or 0, "byte") + where, _held(run, event)]
     return str(kind), device, name, "" if value is None else str(value), []
 
 

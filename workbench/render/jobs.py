@@ -29,6 +29,7 @@ def _cells(job: dict[str, Any]) -> list[str]:
     remarks = ["failed"] * bool(job["failed"]) + [f"last of {job['completions']} completions"] * (
         job["completions"] > 1
     )
+    remarks[:0] = [printable(job["message"])] if job["message"] else []
     return [
         *("-" if job[name] is None else printable(job[name]) for name in _SHOWN),
         "-" if job["latency_ns"] is None else duration_text(job["latency_ns"], exact=True),

@@ -1,4 +1,4 @@
-"""A run's events and tasks, written out in full as text or JSON."""
+"""A run's events, messages and tasks, written out in full as text or JSON."""
 
 from collections.abc import Callable, Iterator
 from typing import Any
@@ -6,9 +6,9 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from captures.arrays import to_arrow, to_numpy
+from captures.arrays import Numbers, to_arrow, to_numpy
 from captures.errors import InputError
-from decoders.messages.commands import describe_command
+from workbench.core.message_columns import messages_in, messages_of
 from workbench.core.run import RunData
 from workbench.core.text import printable
 from workbench.render.ane.tasks import task_data, task_lines
@@ -16,8 +16,10 @@ from workbench.render.events import describe_batch
 from workbench.render.folding import Fold, fold_repeats
 from workbench.render.json_lines import json_lines, json_value
 from workbench.render.line_fields import line_fields
+from workbench.render.messages import describe_message, message_data
 from workbench.render.overview import headline
-from workbench.where import EventFilter, TaskFilter, filter_for
+from workbench.where import EventFilter, MessageFilter, TaskFilter
+from workbench.where.filters import table_of
 
 __all__ = ["Listing"]
 
@@ -33,15 +35,20 @@ class Listing:
         self._run = run
         self._filter = None
         if where is not None:
-            self._filter = (
-                {"events": EventFilter, "tasks": TaskFilter}[only](where, run) if only else filter_for(where, run)
-            )
-            only = "tasks" if isinstance(self._filter, TaskFilter) else "events"
+            only = only or table_of(where, [run])
+            self._filter = {"events": EventFilter, "messages": MessageFilter, "tasks": TaskFilter}[only](where, run)
+        self.table = only or ("tasks" if run.is_program else "events")
+        """The table that CSV gives."""
+        self._messages: Numbers = np.zeros(0, np.int64)
+        if only == "messages":
+            self._messages = np.arange(len(messages_of(run)))
+            if isinstance(self._filter, MessageFilter):
+                self._messages = self._messages[self._filter.mask(run)]
         self.has_events = only == "events" or (only is None and not run.is_program)
         self._tasks: list[int] = []
         if isinstance(self._filter, TaskFilter):
             self._tasks = np.flatnonzero(self._filter.mask(run)).tolist()
-        elif only != "events":
+        elif only in (None, "tasks"):
             try:
                 self._tasks = list(range(len(run.task_set)))
             except InputError:
@@ -72,12 +79,22 @@ class Listing:
                 yield paint(f"{'':>{digits}}  {event}", "dim")
             else:
                 yield paint(f"{event.seq:>{digits}}  {event}", _KIND_STYLES.get(event.kind, ""))
+        if self.table == "messages":
+            yield from self._message_lines(first, nonzero, paint)
         for task in self._tasks:
             submission = int(run.run_tasks.submission[task])
             title = f"task {task}  {run.summary(task)}" + (
                 f"  (submitted at event {submission})" if submission >= 0 else ""
             )
             yield from [title] if brief else ["", paint(title, "bold"), *self._fields(task, nonzero, paint)]
+
+    def _message_lines(self, first: int, nonzero: bool, paint: Callable[[str, str], str]) -> Iterator[str]:
+        messages, digits = self._run.message_set, len(str(len(self._run.capture)))
+        for row in self._messages[messages.seq[self._messages] >= first]:
+            line = describe_message(messages, row, nonzero)
+            yield paint(f"{line.seq:>{digits}}  {line}", "red" if messages.failed[0][row] else "")
+        if not first and not len(messages):
+            yield paint("# no messages: no queue in the database has any here; `mmio db queue` declares one", "dim")
 
     def _fields(self, task: int, nonzero: bool, paint: Callable[[str, str], str]) -> Iterator[str]:
         for line in task_lines(self._run, task):
@@ -97,6 +114,8 @@ class Listing:
             "database_revision": run.db.revision,
             "notices": run.notices,
         }
+        if self.table == "messages":
+            return json_lines(head, {"messages": (message_data(run.message_set, row) for row in self._messages)})
         return json_lines(head, {"tasks": (task_data(run, task) for task in self._tasks), "events": self._events()})
 
     def _events(self) -> Iterator[dict[str, Any]]:
@@ -111,6 +130,7 @@ class Listing:
                     fields = targets[code].decode(raw["value"], raw["width"])
                 elif raw["kind"] == "queue" and (data := run.capture.data_of(raw)):
                     event["data"] = data.hex()
-                    fields = [] if raw["value"] is None else describe_command(run.db, run.chip, data)[1]
+                if len(held := messages_in(run, raw)) == 1:
+                    fields = held[0].values
                 named = {placed.name: json_value(value) for placed, value in fields}
                 yield {**event, "fields": named or line_fields(raw)}

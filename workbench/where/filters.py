@@ -10,6 +10,7 @@ import pyarrow as pa
 
 from captures.arrays import Mask, Numbers, to_arrow
 from captures.store import Capture
+from decoders.ane.operands import SLOT_COLUMNS
 from decoders.columns import decode_column
 from register_db.model.definitions import DESCRIPTOR_SPACES
 from workbench.core.event_columns import STORED, EventColumns, raw_columns
@@ -139,12 +140,14 @@ def _replaced(node: Node, old: Test, new: Test) -> Node:
 
 def task_scope(runs: Sequence[RunData]) -> Scope:
     """The names of the tasks table."""
-    scope = Scope(runs, {"task": Operand("number"), "submission": Operand("number")}, DESCRIPTOR_SPACES)
+    scope = Scope(runs, dict.fromkeys(("task", "submission", *SLOT_COLUMNS), Operand("number")), DESCRIPTOR_SPACES)
     scope.subject = "tasks"
     return scope
 
 
 def _task_columns(run: RunData, name: str) -> list[ColumnValues]:
+    if name in SLOT_COLUMNS:
+        return [ColumnValues(run.operands.slots(name).to_arrow())]
     tasks = run.task_set
     return [
         ColumnValues(decode_column(placed, *tasks.column(placed.field.space, placed.addr)), placed.place)

@@ -7,7 +7,8 @@ import pytest
 import register_db
 import workbench
 from decoders.ane.task_builder import make_stream, make_task
-from decoders.messages.commands import describe_command
+from decoders.messages.found import Route
+from decoders.messages.message import read_message
 
 NAMES = ("common.in_width", "common.task_type", "pe.op", "command.id", "kernel_dma.coeff_enable")
 
@@ -39,7 +40,11 @@ def test_a_task_is_still_summarized(renamed, program, mmio):
 def test_a_command_is_still_known(renamed):
     message = register_db.load().layout("command", "h16").find("command.id")
     data = bytes(message.addr) + message.encode("load_program").to_bytes(8, "little")
-    assert describe_command(register_db.load(renamed), "h16", data)[0] == "load_program"
+    db = register_db.load(renamed)
+    assert (
+        read_message(db, db.chip("h16"), Route("ane", "IO", "to_device", "ane_firmware"), data).kind.name
+        == "load_program"
+    )
 
 
 def test_a_database_given_with_loaded_runs_names_them(renamed, program):

@@ -3,14 +3,15 @@
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
-from decoders.messages.commands import describe_command
+from decoders.messages.message import Message
 from decoders.mmio.address_map import Target
 from decoders.words import BitRange, Word, WordField, bit_runs
 from register_db import Placed
 from workbench.api.run import Run
+from workbench.core.message_columns import messages_in
 from workbench.render.events import describe_event
 
-__all__ = ["Entry", "Inspected", "Margin", "access_word", "inspect_event", "word_entries"]
+__all__ = ["Entry", "Inspected", "Margin", "access_word", "inspect_event", "message_words", "word_entries"]
 
 _BYTES_SHOWN = 16_384
 
@@ -78,12 +79,14 @@ def word_entries(block: str, word: Word, number: int, note: str = "") -> list[En
     return sorted(found, key=lambda entry: entry.mask & -entry.mask)
 
 
-def _data_words(run: Run, event: dict[str, Any]) -> list[Word]:
-    data = run.capture.data_of(event) or b""
+def message_words(message: Message | None, data: bytes) -> list[Word]:
+    """Some bytes as words, with the fields of the message that they are, if any."""
+    if message and message.origin:
+        return [word._replace(fields=message.fields) for word in message.words()]
     fields: dict[int, list[Placed]] = {}
-    for placed, _ in describe_command(run.db, run.chip, data)[1] if data and event["kind"] == "queue" else ():
+    for placed, _ in message.values if message else ():
         fields.setdefault(placed.addr, []).append(placed)
-    words, offset, space = [], 0, ""
+    words, offset, space = [], 0, message.kind.space if message else ""
     while offset < min(len(data), _BYTES_SHOWN):
         size = 8 if any(placed.place.mask >> 32 for placed in fields.get(offset, ())) else 4
         inside = [WordField(placed, 8 * at) for at in range(size) for placed in fields.get(offset + at, ())]
@@ -97,7 +100,8 @@ def _data_words(run: Run, event: dict[str, Any]) -> list[Word]:
 def inspect_event(run: Run, event: dict[str, Any], target: Target | None) -> Inspected:
     """The fields of an access or a command, then what else the capture holds about the event."""
     if target is None:
-        words = _data_words(run, event)
+        held = messages_in(run, event)
+        words = message_words(held[0] if len(held) == 1 else None, run.capture.data_of(event) or b"")
     else:
         words = [] if event["value"] is None else [access_word(target, event["value"], event["width"])]
     entries = [
