@@ -53,9 +53,8 @@ def test_a_convolution(tmp_path):
         ({"groups": 3}, 3 * 4608),
         ({"unicast": True, "unicast_channels": 1}, 4608 // 4),
         ({"upsample_x": 2}, None),
-        ({"in_channels": None}, None),
         ({"in_channels": 0}, None),
-        ({"task_type": None, "active_cores_log2": None}, None),
+        ({"task_type": "9"}, None),
         (dict.fromkeys(("out_width", "out_height", "out_channels", "in_channels", "out_depth"), 16_000), None),
     ],
 )
@@ -85,13 +84,15 @@ def test_a_broadcast_input_is_fetched_once(tmp_path):
 
 
 def test_totals_say_what_they_leave_out(tmp_path, mmio):
-    path = program_file(tmp_path / "a.hwx", "h16", [conv(), conv(in_channels=None)])
+    path = program_file(tmp_path / "a.hwx", "h16", [conv(), conv(in_channels=0)])
     totals = dataflow_totals(dataflow_table(open_run(path)))
-    assert (totals["macs"], totals["weight_bytes"], totals["unknown"]["macs"]) == (4608, 384, 1)
+    assert (totals["macs"], totals["at_least"]["macs"], totals["unknown"]["macs"]) == (None, 4608, 1)
+    assert totals["weight_bytes"] == 384
     assert totals["macs_per_weight_byte"] is None
     status, out, _ = mmio("dataflow", path)
     assert status == 0
     assert re.search(r"0  conv 3x3 +~4,608 .*\n +1  conv 3x3 +\? ", out)
+    assert re.search(r"total +>=4,608 ", out)
     assert "the total of macs leaves out 1 task" in out
     assert "\u2588" in out
     assert json.loads(mmio("dataflow", path, "--format", "json", "--where", "macs > 0")[1])["totals"]["tasks"] == 1

@@ -8,7 +8,7 @@ import numpy as np
 from captures.arrays import Numbers
 from workbench.analysis.ane.layers.model import Shape
 
-__all__ = ["MAX_RUNS", "Layout", "are_interleaved"]
+__all__ = ["MAX_RUNS", "Layout", "Remainder", "are_interleaved"]
 
 MAX_RUNS = 1 << 20
 """The most separate stretches of bytes that two tensors are compared by."""
@@ -44,13 +44,6 @@ class Layout:
         for stride, count in self.axes:
             starts = np.add.outer(starts, np.arange(count) * stride).ravel()
         return np.sort(starts)
-
-    def bytes_below(self, addresses: Numbers) -> Numbers:
-        """How many of its bytes lie below each address."""
-        begun = np.searchsorted(self.starts, addresses, "right")
-        last = np.maximum(begun - 1, 0)
-        counts: Numbers = last * self.run + np.clip(addresses - self.starts[last], 0, self.run)
-        return counts
 
     def steps_like(self, other: "Layout") -> bool:
         """Whether both could be parts of one tensor. The stride of an axis of size 1 says nothing."""
@@ -96,6 +89,31 @@ class Layout:
     def order(self) -> tuple[int, ...]:
         """Its axes, from the one with the widest stride to the narrowest."""
         return tuple(sorted(range(len(self.shape)), key=lambda axis: -self.strides[axis]))
+
+
+class Remainder:
+    """The bytes of a tensor that some others don't have. Networks repeat themselves, so each step is remembered."""
+
+    def __init__(self, layout: Layout, runs: tuple[Numbers, Numbers] | None = None) -> None:
+        self._layout, self._runs = layout, runs
+        self.is_empty = runs is not None and not len(runs[0])
+        self._after: dict[tuple[Layout, int], Remainder | None] = {}
+
+    def without(self, other: Layout, distance: int) -> "Remainder":
+        """Less a tensor that starts `distance` after this one. It is itself if they share no byte."""
+        if (other, distance) not in self._after:
+            starts, ends = self._runs or (self._layout.starts, self._layout.starts + self._layout.run)
+            theirs = other.starts + distance
+            edges = np.concatenate([starts, ends, theirs, theirs + other.run])
+            order = edges.argsort(kind="stable")
+            # Going up the addresses, count the runs of ours in the low half of a word, and of theirs in the high.
+            steps = np.repeat([1, -1, 1 << 32, -1 << 32], [len(starts)] * 2 + [len(theirs)] * 2)
+            edges, depth = edges[order], steps[order].cumsum()[:-1]
+            ours = (edges[1:] > edges[:-1]) & (depth & 0xFFFFFFFF != 0)
+            left = ours & (depth >> 32 == 0)
+            rest = Remainder(self._layout, (edges[:-1][left], edges[1:][left]))
+            self._after[other, distance] = None if np.array_equal(left, ours) else rest
+        return self._after[other, distance] or self
 
 
 def _extent(axes: _Axes, run: int) -> int:

@@ -1,15 +1,20 @@
 """Which tasks wrote the bytes that a task reads."""
 
-from bisect import bisect_left, bisect_right
+from array import array
+from collections import defaultdict
 from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
 
-from workbench.analysis.ane.layers.layouts import MAX_RUNS, Layout, are_interleaved
+from workbench.analysis.ane.layers.layouts import MAX_RUNS, Layout, Remainder, are_interleaved
 from workbench.analysis.ane.layers.steps import CHAIN, L2, UNKNOWN, Region, Step
 
 __all__ = ["Read", "follow_reads"]
+
+_RECENT = 32
+_MOST_MISSES = 256
+"""How many writes that add nothing a read looks past, before it gives up."""
 
 
 class Read(NamedTuple):
@@ -23,143 +28,94 @@ class Read(NamedTuple):
     is_known: bool = True
 
 
-class _Write(NamedTuple):
-    base: int
-    layout: Layout
-    contents: Read
-
-
-_Stretch = tuple[int, int, tuple[_Write, ...]]
-_Overlaps = dict[tuple[Layout, Layout, int, int, int], int]
-
-
 class _Space:
-    """A buffer, or L2, as stretches of addresses. The writes that share a stretch are interleaved in it."""
+    """The writes to a buffer, or to L2, in order."""
 
-    def __init__(self, overlaps: _Overlaps) -> None:
-        self._starts: list[int] = []
-        self._stretches: list[_Stretch] = []
-        self._overlaps = overlaps
-        self.is_spoilt = False
-        """Whether a task may have written anywhere in it."""
+    def __init__(self, is_spoilt: bool = False) -> None:
+        self._writes: list[tuple[Region, Read]] = []
+        self._starts, self._ends = array("q"), array("q")
+        self._is_spoilt = is_spoilt
+        """Whether a task before these may have written anywhere in it."""
 
-    def spoil(self) -> None:
-        self._starts, self._stretches, self.is_spoilt = [], [], True
+    def write(self, region: Region, extent: int, contents: Read) -> None:
+        self._writes.append((region, contents))
+        self._starts.append(region.base)
+        self._ends.append(region.base + extent)
 
-    def _span(self, start: int, end: int) -> slice:
-        first = bisect_right(self._starts, start)
-        if first and self._stretches[first - 1][1] > start:
-            first -= 1
-        return slice(first, bisect_left(self._starts, end))
+    def _near(self, start: int, end: int) -> Iterator[int]:
+        """The writes whose extents meet some addresses, newest first. Most reads need only the last few."""
+        starts, ends = self._starts, self._ends
+        older = max(0, len(starts) - _RECENT)
+        for at in range(len(starts) - 1, older - 1, -1):
+            if starts[at] < end and ends[at] > start:
+                yield at
+        while older:
+            newer, older = older, max(0, older - 8 * (len(starts) - older))
+            meets = (np.array(starts[older:newer]) < end) & (np.array(ends[older:newer]) > start)
+            yield from (np.flatnonzero(meets)[::-1] + older).tolist()
 
-    def write(self, base: int, layout: Layout, contents: Read) -> None:
-        end, write = base + layout.extent, _Write(base, layout, contents)
-        span = self._span(base, end)
-        found = self._stretches[span]
-        stretches: list[_Stretch] = [(found[0][0], base, found[0][2])] if found and found[0][0] < base else []
-        done = base
-        for low, high, writes in found:
-            kept = [old for old in writes if old.base != base and are_interleaved(old.layout, layout, base - old.base)]
-            if kept:
-                if low > done:
-                    stretches.append((done, low, (write,)))
-                stretches.append((max(low, base), done := min(high, end), (*kept, write)))
-        if done < end:
-            stretches.append((done, end, (write,)))
-        if found and found[-1][1] > end:
-            stretches.append((end, *found[-1][1:]))
-        self._stretches[span] = stretches
-        self._starts[span] = [stretch[0] for stretch in stretches]
+    def read(self, region: Region, remainders: dict[Layout, Remainder]) -> Read:
+        _, base, layout, _ = region
+        if layout is None:
+            # Whatever its extent, it holds the caller's bytes if no task has written the buffer.
+            return self._joined(region, [], is_covered=False, is_known=not self._writes)
+        parts: list[Read] = []
+        rest, misses = None, 0
+        for at in self._near(base, base + layout.extent):
+            (_, start, written, _), contents = self._writes[at]
+            assert written
+            if not parts and start == base and (written is layout or written.is_like(layout)):
+                return contents
+            left = rest = rest or remainders.get(layout) or remainders.setdefault(layout, Remainder(layout))
+            if not are_interleaved(layout, written, start - base):
+                if max(layout.runs, written.runs) > MAX_RUNS:
+                    return self._joined(region, parts, is_covered=False, is_known=False)
+                rest = rest.without(written, start - base)
+            if rest is not left:
+                parts.append(contents)
+            if rest.is_empty or (misses := misses + (rest is left)) > _MOST_MISSES:
+                return self._joined(region, parts, is_covered=rest.is_empty, is_known=rest.is_empty)
+        return self._joined(region, parts, is_covered=False, is_known=True)
 
-    def read(self, region: Region, layout: Layout) -> Read:
-        base = region.base
-        found = self._stretches[self._span(base, base + layout.extent)]
-        if len(found) == 1:
-            low, high, writes = found[0]
-            if writes[-1].layout is layout and writes[-1].base == low == base and high == base + layout.extent:
-                return writes[-1].contents
-        parts: dict[int, Read] = {}
-        missing, is_known = layout.size, True
-        for low, high, writes in found:
-            for write in writes:
-                if max(layout.runs, write.layout.runs) > MAX_RUNS:
-                    return Read(region, (), is_known=False)
-                if shared := self._overlap(layout, write.layout, write.base - base, low - base, high - base):
-                    missing -= shared
-                    parts[id(write)] = write.contents
-                    if shared == layout.size == write.layout.size and layout.is_like(write.layout):
-                        return write.contents
-        slots = {part.slot for part in parts.values()} - {None}
-        if missing > 0:
-            is_known = region.space != L2 and not self.is_spoilt
-            slots |= {region.space} if is_known else set()
-        writers = tuple(dict.fromkeys(writer for part in parts.values() for writer in part.writers))
-        is_known = is_known and len(slots) < 2 and all(part.is_known for part in parts.values())
+    def _joined(self, region: Region, parts: list[Read], *, is_covered: bool, is_known: bool) -> Read:
+        slots = {part.slot for part in parts if part.slot is not None}
+        is_known = is_known and (is_covered or not (region.space == L2 or self._is_spoilt))
+        if is_known and not is_covered:
+            slots.add(region.space)
+        writers = tuple(dict.fromkeys([writer for part in parts for writer in part.writers]))
+        is_known = is_known and len(slots) < 2 and all(part.is_known for part in parts)
         return Read(region, writers, slots.pop() if len(slots) == 1 else None, is_known)
-
-    def read_anywhere(self, region: Region) -> Read:
-        """A read of unknown extent still gets the caller's bytes from a buffer that no task has written."""
-        is_fresh = region.space != L2 and not self._starts and not self.is_spoilt
-        return Read(region, (), region.space if is_fresh else None, is_fresh)
-
-    def _overlap(self, read: Layout, written: Layout, distance: int, low: int, high: int) -> int:
-        """How many bytes between `low` and `high` both have. Addresses count from the first that is read."""
-        key = read, written, distance, low, high
-        if key not in self._overlaps:
-            near = read.starts[np.searchsorted(read.starts, low - read.run) : np.searchsorted(read.starts, high)]
-            below, above = (written.bytes_below(np.clip(at, low, high) - distance) for at in (near, near + read.run))
-            self._overlaps[key] = int((above - below).sum())
-        return self._overlaps[key]
-
-
-class _Memory(dict[int, _Space]):
-    """All that one stream's tasks have written so far."""
-
-    def __init__(self, overlaps: _Overlaps) -> None:
-        self._overlaps = overlaps
-        self._is_spoilt = False
-        self.chained: Read | None = None
-
-    def __missing__(self, space: int) -> _Space:
-        self[space] = _Space(self._overlaps)
-        self[space].is_spoilt = self._is_spoilt
-        return self[space]
-
-    def read(self, region: Region) -> Read:
-        if region.space == CHAIN and self.chained:
-            return Read(region, self.chained.writers)
-        if region.space in (CHAIN, UNKNOWN):
-            return Read(region, (), is_known=False)
-        space = self[region.space]
-        if region.layout is None:
-            return space.read_anywhere(region)
-        return space.read(region, region.layout)
-
-    def write(self, region: Region, contents: Read) -> None:
-        if region.space == UNKNOWN:
-            self.clear()
-            self._is_spoilt = True
-        elif region.layout is None:
-            self[region.space].spoil()
-        else:
-            self[region.space].write(region.base, region.layout, contents)
 
 
 def follow_reads(steps: list[Step]) -> Iterator[list[Read | None]]:
     """For each task, what its first input, second input and weights hold. Each stream starts afresh."""
-    overlaps: _Overlaps = {}
-    memory, stream = _Memory(overlaps), 0
+    remainders: dict[Layout, Remainder] = {}
+    spaces: dict[int, _Space] = {}
+    stream, chained = None, None
+
+    def read(region: Region) -> Read:
+        if region.space >= L2:
+            return spaces[region.space].read(region, remainders)
+        return Read(region, chained.writers) if chained and region.space == CHAIN else Read(region, (), None, False)
+
+    def write(region: Region, contents: Read) -> None:
+        nonlocal spaces, chained
+        if region.space == CHAIN:
+            chained = contents
+        elif region.space == UNKNOWN:
+            spaces = defaultdict(lambda: _Space(is_spoilt=True))
+        elif region.layout is None:
+            spaces[region.space] = _Space(is_spoilt=True)
+        else:
+            spaces[region.space].write(region, region.layout.extent, contents)
+
     for task, step in enumerate(steps):
         if step.stream != stream:
-            memory, stream = _Memory(overlaps), step.stream
-        reads = [region and memory.read(region) for region in step.reads]
+            stream, spaces, chained = step.stream, defaultdict(_Space), None
+        reads = [region and read(region) for region in step.reads]
+        chained = None
         for position, region in step.keeps:
-            memory.write(region, reads[position] or Read(region, (), is_known=False))
-        memory.chained = None
+            write(region, reads[position] or Read(region, (), None, False))
         for region in step.writes:
-            result = Read(region, ((task, region),))
-            if region.space == CHAIN:
-                memory.chained = result
-            else:
-                memory.write(region, result)
+            write(region, Read(region, ((task, region),)))
         yield reads

@@ -1,7 +1,7 @@
 """Merging the tasks that each compute a part of one tensor.
 
-Tasks are slices of one layer if they do the same to the same tensor, their results fill a box without a gap, and a
-later task or the caller reads them together. Without that last test, a query and a key side by side would be merged.
+Tasks are slices of one layer if they do the same to the same tensor, their results fill a box without a gap, and they
+are read together or not at all. Without that last test, a query and a key side by side would be merged.
 """
 
 from collections.abc import Hashable, Iterable
@@ -11,7 +11,7 @@ from workbench.analysis.ane.layers.layouts import Layout
 from workbench.analysis.ane.layers.memory import Read
 from workbench.analysis.ane.layers.model import Operation, Shape, Slice
 from workbench.analysis.ane.layers.nodes import Draft
-from workbench.analysis.ane.layers.steps import COPY, Region
+from workbench.analysis.ane.layers.steps import COPY, L2, Region
 
 __all__ = ["merge_slices"]
 
@@ -29,7 +29,7 @@ def merge_slices(draft: Draft) -> None:
                 families.join(read.writers)
     outputs: dict[tuple[int, int], list[tuple[int, Region]]] = {}
     for task, step in enumerate(draft.steps):
-        if step.writes and step.writes[0].space >= 0 and not draft.node_of[task].readers:
+        if step.writes and step.writes[0].space >= L2 and not draft.node_of[task].readers:
             outputs.setdefault((step.stream, step.writes[0].space), []).append((task, step.writes[0]))
     for writers in outputs.values():
         families.join(writers)
@@ -101,12 +101,12 @@ def _mixes_channels(operation: Operation) -> bool:
 
 
 def _input_place(operation: Operation, place: Shape, read: Shape, result: Shape) -> Shape:
-    """Where a slice starts to read, given where its result lies."""
+    """Where a slice starts to read, counting the layer's padding, given where its result lies."""
     if operation.transpose:
         place, result = place.transposed, result.transposed
     if operation.stride and operation.padding:
         rows, columns = (
-            at * stride // upsample - pad
+            at * stride // upsample + pad
             for at, stride, upsample, pad in zip(
                 place[2:4], operation.stride, operation.upsample, operation.padding, strict=True
             )

@@ -10,6 +10,7 @@ import numpy as np
 from captures.arrays import Mask, Numbers, factorize
 from decoders.ane.figures import FieldReader, Figure, Labels
 from decoders.ane.operands import Operands, TensorColumns
+from decoders.ane.weights import Constants
 from workbench.analysis.ane.layers.layouts import Layout
 from workbench.analysis.ane.layers.model import Operation, Pair, Shape
 from workbench.core.run import RunData
@@ -175,7 +176,7 @@ def _scaling(operands: Operands) -> list[Numbers]:
 def _operations(run: RunData, is_product: Mask, is_vector: Mask) -> list[Operation]:
     operands = run.operands
     op, src, dst, fields = operands.op, operands.src, operands.dst, operands.fields
-    tables: dict[int, str] = {}
+    tables = Constants(operands, run.program).table_names()
     names = (*op.activation.names, *dict.fromkeys(tables.values()))
     activation = op.activation.codes
     activation[list(tables)] = [names.index(name) for name in tables.values()]
