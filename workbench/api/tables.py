@@ -54,6 +54,14 @@ class Tables:
         """One row a task: its multiply-accumulates, and the bytes that it moves."""
         return self._select("dataflow", columns, where).frame()
 
+    def layers(self, columns: Columns = None, where: str | None = None) -> pd.DataFrame:
+        """One row a layer of the model, each after those that it reads, with its tasks, shapes and MACs."""
+        return self._select("layers", columns, where).frame()
+
+    def layer_dataflow(self, columns: Columns = None, where: str | None = None) -> pd.DataFrame:
+        """One row a layer, with the sums of its tasks' dataflow. A sum with an unknown part is `<NA>`."""
+        return self._select("layer_dataflow", columns, where).frame()
+
     def jobs(self, columns: Columns = None, where: str | None = None) -> pd.DataFrame:
         """One row a submission: its queue, tasks, doorbell, completion and latency."""
         return self._select("jobs", columns, where).frame()
@@ -83,7 +91,7 @@ class Tables:
         overwrite: bool = False,
         progress: Progress | None = None,
     ) -> int:
-        """Write a table, a Perfetto timeline or a replay script, as `mmio export` does. Returns how many rows."""
+        """Write a table, timeline, replay script or graph of layers, as `mmio export` does. Returns how many rows."""
         from workbench.export.request import ExportRequest, export_to_file
 
         request = ExportRequest(self._members(), self._is_labelled, table, columns, where, span, hexadecimal, progress)

@@ -14,6 +14,7 @@ from captures.errors import InputError
 from captures.progress import Progress
 from workbench.core.event_columns import HEX_COLUMNS
 from workbench.core.run import RunData
+from workbench.export.ane.networks import DIAGRAMS, GRAPH_FORMATS, write_diagram, write_onnx
 from workbench.export.parquet import write_parquet
 from workbench.export.perfetto import write_perfetto
 from workbench.export.replay import write_replay
@@ -25,7 +26,7 @@ from workbench.where.filters import table_of
 
 __all__ = ["ExportRequest", "export_to_file", "export_to_stream", "format_of", "provenance", "save_table"]
 
-FORMATS = ("parquet", "csv", "jsonl", "perfetto", "replay")
+FORMATS = ("parquet", "csv", "jsonl", "perfetto", "replay", *GRAPH_FORMATS)
 
 _SUFFIXES = {
     ".parquet": "parquet",
@@ -34,6 +35,10 @@ _SUFFIXES = {
     ".ndjson": "jsonl",
     ".json": "perfetto",
     ".py": "replay",
+    ".dot": "dot",
+    ".gv": "dot",
+    ".mmd": "mermaid",
+    ".onnx": "onnx",
 }
 _TEXT_WRITERS = {"csv": write_csv, "jsonl": write_jsonl}
 _EVENT_WRITERS: dict[str, Callable[[Sequence[RunData], str | None, TextIO, Progress | None], int]] = {
@@ -67,12 +72,18 @@ class ExportRequest:
         if len(self.runs) > 1:
             raise InputError("a span is of one run; give one file")
         column = "seq" if table in ("events", "messages") else "submission"
-        if table not in ("events", "messages", "tasks", "dataflow", "jobs"):
-            raise InputError(f"a span chooses events, messages, tasks, dataflow or jobs, not {table}")
+        if table not in ("events", "messages", "tasks", "layers", "dataflow", "layer_dataflow", "jobs"):
+            raise InputError(f"a span chooses events, messages, tasks, layers, dataflow or jobs, not {table}")
         if where:
             Selection(self.runs, table, None, where)  # so that an error points into the user's own text
         first, last = find_span(self.runs[0], self.span)
         return f"{column} in {first}..{last}" + (f" and ({where})" if where else "")
+
+    def only_condition(self, table: str, format: str) -> str | None:
+        """The filter, for a format that is made from one table and has no columns to choose."""
+        if self.columns is not None or self.hexadecimal or self.table not in (None, table):
+            raise InputError(f"--table, --columns and --hex don't apply to the {format} format")
+        return self.condition(table)
 
     def selection(self) -> Selection:
         """The rows and columns to write."""
@@ -109,11 +120,11 @@ def provenance(runs: Sequence[RunData]) -> dict[str, Any]:
 
 
 def export_to_stream(request: ExportRequest, stream: TextIO, format: str) -> int:
-    """Write any format but Parquet, and return how many rows, timeline entries or accesses that took."""
+    """Write any format but Parquet and ONNX, and return how many rows, timeline entries or accesses that took."""
     if format in _EVENT_WRITERS:
-        if request.columns is not None or request.hexadecimal or request.table not in (None, "events"):
-            raise InputError(f"--table, --columns and --hex don't apply to the {format} format")
-        return _EVENT_WRITERS[format](request.runs, request.condition("events"), stream, request.progress)
+        return _EVENT_WRITERS[format](request.runs, request.only_condition("events", format), stream, request.progress)
+    if format in DIAGRAMS:
+        return write_diagram(request.runs, request.only_condition("layers", format), stream, format)
     if format not in _TEXT_WRITERS:
         raise InputError(f"{format} is not text, so it needs a file; give -o FILE")
     selection = request.selection()
@@ -140,6 +151,8 @@ def export_to_file(request: ExportRequest, path: str | os.PathLike[str], format:
     """Write a file, whole or not at all."""
     format = format_of(path, format)
     with _new_file(path, request.runs, overwrite) as scratch:
+        if format == "onnx":
+            return write_onnx(request.runs, request.only_condition("layers", format), scratch)
         if format != "parquet":
             with _text_file(scratch) as stream:
                 return export_to_stream(request, stream, format)

@@ -18,7 +18,8 @@ from decoders.columns import decode_column
 from register_db import Placed
 from register_db.errors import did_you_mean
 from register_db.model.definitions import DESCRIPTOR_SPACES
-from workbench.analysis.ane.dataflow import dataflow_table
+from workbench.analysis.ane.dataflow import dataflow_table, layer_dataflow_table
+from workbench.analysis.ane.layers.table import layers_table
 from workbench.analysis.jobs import jobs_table
 from workbench.analysis.unknowns.unnamed_bits import unknown_runs
 from workbench.core.event_columns import EVENT_COLUMNS, EVENT_TYPES, EventColumns, raw_columns
@@ -302,6 +303,8 @@ _COMPUTED: dict[str, Callable[[RunData], pa.Table]] = {
     "unknowns": unknown_runs,
     "dataflow": dataflow_table,
     "jobs": jobs_table,
+    "layers": layers_table,
+    "layer_dataflow": layer_dataflow_table,
 }
 _SOURCES: dict[str, Callable[[Sequence[RunData]], TableSource]] = {"events": _Events, "tasks": _Tasks, "messages": _Messages}
 TABLES = (*_SOURCES, *_COMPUTED)

@@ -40,6 +40,7 @@ _TABS = {
     "Dataflow": "5",
     "Jobs": "6",
     "Info": "7",
+    "Layers": "8",
 }
 _PANES = {"FieldTree": "Among the fields", "BitDiagram": "In the bit diagram"}
 _FOLLOW_SECONDS = 0.5
@@ -47,7 +48,7 @@ _FOLLOW_SECONDS = 0.5
 
 def _view_class(title: str) -> type[View]:
     """Each view is imported when it is first shown, so that the first paint pays for one."""
-    folder = "views.ane" if title in ("Tasks", "Dataflow") else "views"
+    folder = "views.ane" if title in ("Tasks", "Dataflow", "Layers") else "views"
     found: type[View] = getattr(import_module(f"workbench.tui.{folder}.{title.lower()}"), f"{title}View")
     return found
 
