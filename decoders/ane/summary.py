@@ -59,7 +59,7 @@ def _details(operands: Operands, task: int) -> Iterator[str]:
         # An axis of one step needs no repeating, and a gain and an offset are always repeated.
         mask = 0 if op.name.at(task) == "gain_offset" and tensor is operands.src2 else tensor.broadcast.at(task) or 0
         if axes := [a for bit, a in enumerate(_AXES) if mask >> bit & 1 and op.size(f"in_{a}").at(task) != 1]:
-            yield f"{words} broadcast over {' and '.join(reversed(axes))}"
+            yield f"{words} broadcast over {', '.join(reversed(axes))}"
         if tensor.transposed.at(task):
             yield f"{words} transposed"
     if op.transpose.at(task):
@@ -106,7 +106,9 @@ def summarize_task(operands: Operands, task: int) -> str:
     """Such as `conv 3x3  64x8x8 -> 64x8x8  pad 1  relu`. Shapes are channels, height, width; `?` is unknown."""
     # A model counts the channels of all a convolution's groups together.
     grouped = bool(operands.op.has_weights.at(task))
-    shapes = " -> ".join(_shape(tensor, task, grouped) for tensor in (operands.src, operands.dst))
+    is_repeated = operands.src.broadcast.at(task) and operands.src2.broadcast.at(task) == 0
+    source = operands.src2 if is_repeated and operands.src2.used.at(task) else operands.src
+    shapes = " -> ".join(_shape(tensor, task, grouped) for tensor in (source, operands.dst))
     if operands.op.engine.at(task) is None:
         sizes = [
             [operands.op.size(f"{end}_{axis}") for axis in ("channels", "height", "width")] for end in ("in", "out")

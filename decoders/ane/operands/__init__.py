@@ -1,5 +1,6 @@
 """What each task reads, computes and writes. Dataflow, layers, summaries, checking and running all start here."""
 
+from collections.abc import Iterator
 from functools import cached_property
 
 import numpy as np
@@ -66,6 +67,9 @@ class Operands:
 
     def __len__(self) -> int:
         return len(self.fields.tasks)
+
+    def __iter__(self) -> Iterator[TaskOperands]:
+        return map(self.__getitem__, range(len(self)))
 
     def __getitem__(self, task: int) -> TaskOperands:
         src, src2, dst = (

@@ -177,14 +177,62 @@ def layer_norm(chip):
     yield from ((1, "pe.nonlinear_mode", "rsqrt"), (1, "pe.epsilon", float(np.float16(1e-5))))
 
 
+def first_task(**fields):
+    return lambda chip: [(0, name.replace("__", "."), value) for name, value in fields.items()]
+
+
+def window(kernel, stride, pad, **more):
+    """With `same` padding, a 3x3 of stride 1 pads the top and the left by 1, and a 7x7 of stride 2 by 2."""
+    both = {"kernel_width": kernel, "kernel_height": kernel, "stride_x": stride, "stride_y": stride}
+    both |= {"pad_left": pad, "pad_top": pad}
+    return first_task(**{f"common__{name}": value for name, value in both.items()}, **more)
+
+
+def resnet(chip):
+    yield from window(7, 2, 2, ne__bias_mode=True)(chip)
+    yield from ((1, "common.task_type", "pool"), (1, "pe.pool_mode", "max"))
+    yield from resnet_additions(chip)
+
+
+def broadcast(task, mask):
+    return lambda chip: [(task, "common.src2_broadcast", mask)]
+
+
+DEPTHWISE = window(3, 1, 1, common__unicast=True, ne__bias_mode=True)
+BATCH = first_task(
+    common__groups=2, common__src2_broadcast=3, tile_src__group_stride=32768, tile_dst__group_stride=32768
+)
+OVER_CHANNELS = "env_bcast_mul_1x64x8x8_runtime_1x1x8x8"
 NETWORKS = {
     "h13": {
-        "resnet50_224": resnet_additions,
+        "resnet50_224": resnet,
         "layer_norm_1x64x8x8": layer_norm,
         "softmax_1x512x1x1": lambda chip: [(3, "pe.nonlinear_mode", "reciprocal")],
+        "conv_desc_chain2_dw64s2_pw128_s112_relu": window(3, 2, 0, common__unicast=True),
+        "encoder_transpose_r3_021": first_task(common__transpose_output=True),
+        OVER_CHANNELS: broadcast(1, 8),
     },
-    "h14": {"layer_norm_1x1x1x64": layer_norm},
-    "h16": {"resnet50_224": resnet_additions},
+    "h14": {
+        "layer_norm_1x1x1x64": layer_norm,
+        "conv_desc_dw_k3_c128_s56_bias": DEPTHWISE,
+        "conv_k3_c64_n64_s16_st2_g4": window(3, 2, 0, common__groups=4),
+        "upsample_nearest2x_64x16x16": first_task(common__upsample_x=2, common__upsample_y=2),
+        OVER_CHANNELS: broadcast(1, 8),
+    },
+    "h15": {"bcast_add_2x64x8x8_1x64x1x1": BATCH, OVER_CHANNELS: broadcast(0, 8)},
+    "h16": {
+        "resnet50_224": resnet,
+        "conv_sweep_dw_c3_o3_8x56": DEPTHWISE,
+        "boundary_dequantize_int8_to_fp16": first_task(common__in_format="int8", pe__scale=0.125),
+        "boundary_quantize_fp16_to_int8": first_task(common__out_format="int8", pe__scale=8),
+        OVER_CHANNELS: broadcast(0, 8),
+    },
+    "h17": {
+        "conv_desc_dw_k3_c128_s56_bias": DEPTHWISE,
+        "conv_desc_chain2_dw64s2_pw128_s112_relu": window(3, 2, 0),
+        "unary_abs_c128": first_task(pe__condition="abs"),
+    },
+    "h18": {"bcast_add_2x64x8x8_1x64x1x1": BATCH},
 }
 
 
