@@ -8,7 +8,7 @@ from itertools import pairwise
 import numpy as np
 import pyarrow as pa
 
-from captures.arrays import Mask, Numbers, to_arrow
+from captures.arrays import Mask, Numbers, to_arrow, to_numpy
 from captures.store import Capture
 from decoders.ane.operands import SLOT_COLUMNS
 from decoders.columns import decode_column
@@ -189,6 +189,15 @@ class MessageFilter(Filter):
         return self._evaluate(fetch, len(run.message_set), run)
 
 
+def _elements(array: pa.Array) -> list[pa.Array]:
+    """A column of lists as one column for each position, so that a test holds where it holds for any element."""
+    if not pa.types.is_list(array.type):
+        return [array]
+    offsets = to_numpy(array.offsets)[0]
+    starts, lengths = offsets[:-1], np.diff(offsets)
+    return [array.values.take(to_arrow(starts + at, at < lengths)) for at in range(lengths.max(initial=0))]
+
+
 class TableFilter(Filter):
     """A filter for Arrow tables of one schema. With `runs` and a `task` column, task fields count too."""
 
@@ -207,7 +216,7 @@ class TableFilter(Filter):
 
         def fetch(name: str) -> list[ColumnValues]:
             if run is None or name in table.column_names:
-                return [ColumnValues(table[name].combine_chunks())]
+                return list(map(ColumnValues, _elements(table[name].combine_chunks())))
             tasks = table["task"].combine_chunks()
             return [column._replace(array=column.array.take(tasks)) for column in _task_columns(run, name)]
 

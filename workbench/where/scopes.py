@@ -94,7 +94,7 @@ class Scope:
 
 
 def _operand(kind: pa.DataType, seen: Callable[[], Collection[str]], values: Collection[str] = ()) -> Operand:
-    if pa.types.is_integer(kind):
+    if pa.types.is_integer(kind) or pa.types.is_list(kind):
         return Operand("number")
     if pa.types.is_floating(kind):
         return Operand("real")
