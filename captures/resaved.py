@@ -30,7 +30,7 @@ def is_resaved(path: str | os.PathLike[str]) -> bool:
         if is_stamped(file):
             return False
     try:  # The first captures had no stamp at all.
-        return BLANK_STAMP.keys() <= Capture(path).metadata.metadata.keys()
+        return any(key in Capture(path).metadata.metadata for key in BLANK_STAMP)
     except InputError:
         return True
 

@@ -3,7 +3,19 @@
 import re
 from typing import NamedTuple
 
-__all__ = ["END", "HEX", "UNREADABLE", "Digits", "Fields", "Ignored", "digits", "note_of", "unreadable", "width_of"]
+__all__ = [
+    "END",
+    "HEX",
+    "UNREADABLE",
+    "Digits",
+    "Fields",
+    "Ignored",
+    "Span",
+    "digits",
+    "note_of",
+    "unreadable",
+    "width_of",
+]
 
 HEX = "[0-9a-fA-F]++"
 END = r"(?=[\s,;:#/*<)\]|\"'`(]|[.-](?!\w)|$)"
@@ -30,7 +42,15 @@ class Ignored(NamedTuple):
     base: int = 10
 
 
-Fields = dict[str, Digits | Ignored | int | str | None]
+class Span(NamedTuple):
+    """Text given by its place in the line, since its digits change from line to line."""
+
+    start: int
+    end: int
+    base: int = 16
+
+
+Fields = dict[str, Digits | Ignored | Span | int | str | None]
 """A line's columns. One whose `kind` is not a kind of event is only for the reader's own use."""
 
 

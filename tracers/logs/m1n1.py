@@ -7,10 +7,11 @@ import json
 import re
 from collections.abc import Iterable, Iterator, Sequence
 
+import numpy as np
 import pyarrow as pa
 
 from captures.events import PIECE
-from tracers.logs.fields import END, HEX, Fields, Ignored, digits, note_of, unreadable, width_of
+from tracers.logs.fields import END, HEX, Fields, Ignored, Span, digits, note_of, unreadable, width_of
 from tracers.logs.m1n1_mailbox import Mailboxes
 from tracers.logs.m1n1_tracers import SPELLED, attrs_of_spelled, indices, pmgr_line, tracer_line
 from tracers.logs.maps import MappedRange
@@ -101,7 +102,7 @@ class M1n1Reader(LineReader):
             "width": match["width"] and width_of(match["width"]),
             "name": match["name"] and match["name"] + indices(match["index"]),
             "flags": PIECE if match["piece"] else None,
-            "attrs": attrs_of_spelled(match["spelled"]),
+            "spelled": Span(*match.span("spelled")) if match["spelled"] else None,
             "pin": 1 if match["name"] == "PIN" else None,
         }
 
@@ -124,6 +125,10 @@ class M1n1Reader(LineReader):
             ticks.values *= 125
             ticks.values //= 3
             rows.numbers["time_ns"] = ticks
+        if spelled := rows.texts.get("spelled"):
+            attrs = rows.text("attrs")
+            codes = [attrs.code(text) if (text := attrs_of_spelled(word)) else -1 for word in spelled.words]
+            attrs.codes = np.maximum(attrs.codes, np.array(codes, np.int32)[spelled.codes])
         self._mailboxes.refine(rows)
         self._drop_repeated_pins(rows)
 

@@ -5,7 +5,7 @@ import re
 from typing import Any
 
 from captures.events import PIECE
-from tracers.logs.fields import END, HEX, Fields, Ignored, digits, note_of, unreadable, width_of
+from tracers.logs.fields import END, HEX, Fields, Ignored, Span, digits, note_of, unreadable, width_of
 
 __all__ = ["SPELLED", "attrs_of_spelled", "indices", "pmgr_line", "tracer_line"]
 
@@ -101,7 +101,7 @@ def _access(match: re.Match[str], kind: str) -> Fields:
     return {
         "kind": _KINDS[kind],
         "value": digits(match, "value"),
-        "attrs": attrs_of_spelled(match["spelled"]),
+        "spelled": Span(*match.span("spelled")) if match["spelled"] else None,
         "note": note_of(match.string[match.end() :]),
     }
 

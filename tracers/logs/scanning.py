@@ -22,7 +22,7 @@ from captures.arrays import Numbers, to_arrow, to_numpy
 from captures.events import CUT_SHORT, KINDS
 from captures.schema import SCHEMA
 from tracers.logs.digit_words import read_digits
-from tracers.logs.fields import UNREADABLE, Digits, Fields, Ignored, unreadable
+from tracers.logs.fields import UNREADABLE, Digits, Fields, Ignored, Span, unreadable
 from tracers.logs.rows import NumberColumn, Rows, TextColumn
 from tracers.logs.source import Chunk
 
@@ -47,6 +47,7 @@ class _Template(NamedTuple):
     texts: dict[str, str]
     # A column's base (0 for a constant), then where its digits end and their count, or the constant's two halves.
     numbers: dict[str, bytes]
+    spans: dict[str, tuple[int, int]]
     open_ended: bool
 
 
@@ -144,17 +145,19 @@ class Scanner:
 def _compile(line: bytes, text: str, fields: Fields) -> _Template:
     """Work out a line's template from its fields."""
     mask = bytearray(b"\xff" * len(line))
-    texts, numbers = {}, {}
+    texts, numbers, spans = {}, {}, {}
     for name, value in fields.items():
         if isinstance(value, Digits) and value.end - value.start > _SAFE_DIGITS.get(name, 16):
             value = int(text[value.start : value.end], value.base) if value.end - value.start < 100 else 2**64
-        if isinstance(value, Digits | Ignored):
+        if isinstance(value, Digits | Ignored | Span):
             start, end, base = value
             if len(text) + 1 != len(line):
                 start, end = len(text[:start].encode()), len(text[:end].encode())
             mask[start:end] = line[start:end].translate(_MASKS[base])
             if isinstance(value, Digits):
                 numbers[name] = np.array([base, end, end - start], np.int64).tobytes()
+            elif isinstance(value, Span):
+                spans[name] = start, end
         elif isinstance(value, str):
             texts[name] = value
         elif isinstance(value, int):
@@ -163,7 +166,7 @@ def _compile(line: bytes, text: str, fields: Fields) -> _Template:
             numbers[name] = np.array([0, value >> 32 & 0xFFFFFFFF, value & 0xFFFFFFFF], np.int64).tobytes()
     if texts.get("kind") == UNREADABLE:
         texts["text"] = text.strip()
-    return _Template(bytes(mask), texts, numbers, texts.get("kind") in KINDS and _is_open_ended(text, fields))
+    return _Template(bytes(mask), texts, numbers, spans, texts.get("kind") in KINDS and _is_open_ended(text, fields))
 
 
 def _is_open_ended(text: str, fields: Fields) -> bool:
@@ -179,6 +182,9 @@ def _columns(templates: list[_Template], template_of: Numbers, text: Numbers, st
     for name in set().union(*(template.texts for template in templates)):
         texts = TextColumn.of([template.texts.get(name) for template in templates])
         rows.texts[name] = TextColumn(texts.codes.take(template_of), texts.words)
+    for name in set().union(*(template.spans for template in templates)):
+        spans = np.array([template.spans.get(name, (0, 0)) for template in templates])[template_of]
+        rows.texts[name] = _cut_out(text, spans + starts[:, None])
     padded = np.concatenate((np.zeros(16, np.uint8), text))
     for name in set().union(*(template.numbers for template in templates)):
         packed = b"".join([template.numbers.get(name, _ABSENT) for template in templates])
@@ -192,6 +198,14 @@ def _columns(templates: list[_Template], template_of: Numbers, text: Numbers, st
         valid = np.ones(len(line), bool) if bases.min() >= 0 else (bases >= 0).take(template_of)
         rows.numbers[name] = NumberColumn(parts[0], valid)
     return rows
+
+
+def _cut_out(text: Numbers, spans: Numbers) -> TextColumn:
+    """The text between each row's two bounds."""
+    pieces = _as_lines(text, spans.astype(np.int32).ravel())  # and the gaps between them
+    encoded = pieces.take(to_arrow(np.arange(0, len(pieces), 2))).dictionary_encode()
+    words = encoded.dictionary.cast(pa.string()).to_pylist()
+    return TextColumn(to_numpy(encoded.indices)[0].copy(), {word: code for code, word in enumerate(words)})
 
 
 def _split_and_blank(text: Numbers) -> tuple[Numbers, Numbers]:

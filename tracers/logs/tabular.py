@@ -196,7 +196,11 @@ class TabularReader(Reader):
 
     def _settle_times(self, events: list[Event]) -> None:
         """The comma of "1,024" marks thousands or a fraction. The column's other times may show which."""
-        timed = [(event, *event["time_cell"]) for event in events if event.get("time_ns") is not None]
+        timed: list[tuple[Event, str, Heading]] = [
+            (event, event["time_cell"][0], event["time_cell"][1])
+            for event in events
+            if event.get("time_ns") is not None
+        ]
         unclear = [(event, text, column) for event, text, column in timed if has_unclear_comma(text, column.unit)]
         if self._comma_groups is None:
             shown = {comma_groups_thousands(text) for _, text, _ in timed} - {None}
