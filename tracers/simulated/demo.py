@@ -1,4 +1,4 @@
-"""The demo's files: one small network, recorded on two generations and then once more."""
+"""The demo's files: one small network, recorded on two generations and then once more, and a program to run."""
 
 import os
 from pathlib import Path
@@ -9,6 +9,7 @@ from captures.errors import InputError
 from captures.journal import journal_path
 from captures.recovery import open_capture
 from register_db import Database
+from tracers.simulated.ane.gate import gate_program
 from tracers.simulated.ane.network import network_program, network_stream
 from tracers.simulated.ane.target import simulate
 
@@ -32,12 +33,16 @@ def record_demo(db: Database, folder: str | os.PathLike[str]) -> Demo:
     """Write the demo's captures and programs into a folder. Only files of an earlier demo are replaced."""
     demo = Demo(*(Path(folder, f"{name}.parquet") for name in (_OLDER, f"{_OLDER}-repeat", _NEWER)))
     programs = {chip: Path(folder, f"{chip}.hwx") for chip in (_OLDER, _NEWER)}
-    if os.path.lexists(folder) and not os.path.isdir(folder):
-        raise InputError("is not a folder; choose another with -o", folder)
-    for path in (*demo, *programs.values()):
+    gate = Path(folder, "runnable", "gate.hwx")  # apart, so that the folder stands for the one network
+    for each in (folder, gate.parent):
+        if os.path.lexists(each) and not os.path.isdir(each):
+            raise InputError("is not a folder; choose another with -o", each)
+    for path in (*demo, *programs.values(), gate):
         if (os.path.lexists(path) or os.path.lexists(journal_path(path))) and not _is_ours(path):
             raise InputError("already exists, and no demo made it; choose another folder with -o", path)
-    os.makedirs(folder, exist_ok=True)
+    os.makedirs(gate.parent, exist_ok=True)
+    with atomic_output(gate, overwrite=True) as scratch:
+        scratch.write_bytes(gate_program(db))
     streams = {_OLDER: network_stream(db, _OLDER, twin=_NEWER), _NEWER: network_stream(db, _NEWER, True, _OLDER)}
     for chip, path in programs.items():
         with atomic_output(path, overwrite=True) as scratch:

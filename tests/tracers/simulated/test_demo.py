@@ -14,7 +14,7 @@ def test_the_demo_records_shows_its_diff_and_can_be_run_again(tmp_path, monkeypa
     monkeypatch.chdir(tmp_path)
     assert main(["demo"]) == main(["demo"]) == 0
     assert "l2.result_type" in capsys.readouterr().out
-    assert sorted(path.name for path in (tmp_path / "demo").iterdir()) == FILES
+    assert sorted(path.name for path in (tmp_path / "demo").iterdir()) == [*FILES, "runnable"]
     for chip in ("h13", "h16"):
         assert Capture(f"demo/{chip}.parquet").info.simulated
         assert workbench.load(f"demo/{chip}.parquet").writes().equals(workbench.load(f"demo/{chip}.hwx").writes())

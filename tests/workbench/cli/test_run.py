@@ -7,7 +7,9 @@ from support.models import convolution as reference_convolution
 from support.models import sigmoid
 from support.runnable import OUT, SCRATCH, SIGMOID, A, B, activation, buffer, convolution, random, save, task
 
+import register_db
 import workbench
+from tracers.simulated.ane.gate import gate_program
 from workbench.analysis.ane.weights import layer_numbered
 from workbench.render.ane.weights import weight_lines
 
@@ -57,6 +59,14 @@ def test_saved_weights_run_a_program_that_has_none(mmio, tmp_path):
         assert list(results) == ["task0", "task1", "slot4"]
         np.testing.assert_allclose(results["task0"], first, atol=0.005)
         np.testing.assert_allclose(results["slot4"], last, atol=0.005)
+
+
+def test_the_demos_program_is_a_gate(tmp_path):
+    (tmp_path / "gate.hwx").write_bytes(gate_program(register_db.load()))
+    run, image = workbench.load("gate.hwx"), random(1, 4, 8, 8)
+    edges = np.array([[0, -1, 0], [-1, 4, -1], [0, -1, 0]]) / 4
+    gate = sigmoid(reference_convolution(image, np.broadcast_to(edges, (4, 1, 3, 3)), np.array([-3, -1, 1, 3]) / 4))
+    np.testing.assert_allclose(workbench.execute(run, {"image": image})[0], image * gate, atol=0.015)
 
 
 def test_the_listing_gives_ranges_zeros_and_the_tables_name(mmio):
