@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
+import json
 import shutil
 import sys
-from collections.abc import Callable, Iterable
-from typing import TYPE_CHECKING, Annotated
+from collections.abc import Iterable
+from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 import typer
 
@@ -45,7 +46,8 @@ def export(
         typer.Option(
             "--format",
             metavar="F",
-            help="parquet, csv, jsonl, perfetto (.json) or replay (.py). By default, OUT's extension.",
+            help="parquet, csv, jsonl, perfetto (.json), replay (.py), or the layers as dot, mermaid (.mmd) or onnx. "
+            "By default, OUT's extension.",
         ),
     ] = None,
     table: Annotated[
@@ -53,7 +55,8 @@ def export(
         typer.Option(
             "--table",
             metavar="T",
-            help="events, tasks, writes, unknowns, dataflow or jobs. By default events, or a program's tasks.",
+            help="events, tasks, writes, unknowns, layers, dataflow, layer_dataflow or jobs. "
+            "By default events, or a program's tasks.",
         ),
     ] = None,
     columns: Annotated[
@@ -71,7 +74,8 @@ def export(
     partial: PartialOption = False,
     force: ForceOption = False,
 ) -> None:
-    """Write a decoded table, a Perfetto timeline or an m1n1 replay script."""
+    """Write a decoded table, a Perfetto timeline, an m1n1 replay script or a graph of the layers."""
+    from workbench.export.ane.networks import GRAPH_FORMATS
     from workbench.export.request import ExportRequest, export_to_file, export_to_stream, format_of
 
     format = format_of(output, format or ("csv" if output == "-" else None))
@@ -82,14 +86,17 @@ def export(
         export_to_stream(request, sys.stdout, format)
         return
     count = export_to_file(request, output, format, force)
-    noun = {"perfetto": "timeline item", "replay": "access"}.get(format)
+    noun = {"perfetto": "timeline item", "replay": "access", **dict.fromkeys(GRAPH_FORMATS, "layer")}.get(format)
     warn(f"wrote {count_of(count, noun or 'row')}{'' if noun else ' of ' + request.table_name()} to {output}")
 
 
 @app.command("sql")
 def sql(
     query: Annotated[
-        str, typer.Argument(metavar="QUERY", help="SQL over events, tasks, writes, unknowns, dataflow, jobs and runs.")
+        str,
+        typer.Argument(
+            metavar="QUERY", help="SQL over events, tasks, writes, unknowns, layers, dataflow, jobs and runs."
+        ),
     ],
     files: FilesArgument,
     output: Annotated[
@@ -132,53 +139,139 @@ def sql(
             (write_csv if format == "csv" else write_jsonl)(reader, sys.stdout)
 
 
-def _report_command(name: str, noun: str, about: str, text_of: Callable[[Run, pa.Table], Iterable[str]]) -> None:
-    """Add the command that prints one table of one run."""
-
-    @app.command(name, help=about)
-    def report(
-        file: Annotated[str, typer.Argument(metavar="FILE", help="A capture, a log or a program.")],
-        where: WhereOption = None,
-        format: TableFormatOption = "text",
-        chip: ChipOption = None,
-        db: DbOption = None,
-        partial: PartialOption = False,
-    ) -> None:
-        from workbench.analysis.ane.dataflow import dataflow_totals
-        from workbench.export.request import ExportRequest, export_to_stream, provenance
-        from workbench.render.json_lines import json_lines
-        from workbench.render.overview import headline
-
-        (run,) = load_runs([file], chip, db, partial)
-        if name == "dataflow" and not len(run.task_set):
-            raise InputError("it holds no task descriptors, so it has no dataflow", run.name)
-        if format == "csv":
-            export_to_stream(ExportRequest([run], table=name, where=where), sys.stdout, "csv")
-            return
-        table = run.arrow(name, where=where).read_all()
-        if format == "json":
-            made = provenance([run])
-            facts = made.pop("runs")[0] | made | ({"totals": dataflow_totals(table)} if name == "dataflow" else {})
-            rows = (row for batch in table.to_batches() for row in batch.to_pylist())
-            print_lines(json_lines(facts, {f"{noun}s": rows}))
-            return
-        print(printable(f"{run.name}: {headline(run)}, {count_of(len(table), noun)}"))
-        if len(table):
-            print_lines(["", *text_of(run, table)])
+_FileArgument = Annotated[str, typer.Argument(metavar="FILE", help="A capture, a log or a program.")]
 
 
-def _dataflow_text(run: Run, table: pa.Table) -> Iterable[str]:
-    from workbench.render.ane.dataflow import dataflow_lines
-
-    block = "\u2588" if "utf" in (sys.stdout.encoding or "").lower() else "#"
-    return dataflow_lines(run, table, shutil.get_terminal_size((100, 24)).columns, block)
+def _is_unicode() -> bool:
+    return "utf" in (sys.stdout.encoding or "").lower()
 
 
-def _jobs_text(run: Run, table: pa.Table) -> Iterable[str]:
+def _print_text(run: Run, count: int, noun: str, lines: Iterable[str]) -> None:
+    from workbench.render.overview import headline
+
+    print(printable(f"{run.name}: {headline(run)}, {count_of(count, noun)}"))
+    if count:
+        print()
+        print_lines(lines)
+
+
+def _print_json(run: Run, tables: dict[str, pa.Table], **more: Any) -> None:
+    from workbench.export.request import provenance
+    from workbench.render.json_lines import json_lines
+
+    made = provenance([run])
+    rows = {name: (row for batch in table.to_batches() for row in batch.to_pylist()) for name, table in tables.items()}
+    facts = made.pop("runs")[0] | made | more
+    print_lines(json_lines(facts, rows) if rows else json.dumps(facts, indent=2).splitlines())
+
+
+def _print_csv(run: Run, table: pa.Table) -> None:
+    """With the columns that `mmio export` adds."""
+    import pyarrow as pa
+
+    from captures.arrays import to_text
+    from workbench.export import write_csv
+
+    facts = {"simulated": "true"} if run.info.simulated else {}
+    for name, text in (facts | {"database_revision": run.db.revision}).items():
+        table = table.append_column(name, pa.repeat(to_text([text])[0], len(table)))
+    write_csv(table.to_reader(), sys.stdout)
+
+
+@app.command("layers")
+def layers(
+    file: _FileArgument,
+    where: WhereOption = None,
+    format: Annotated[
+        Literal["text", "json", "csv", "dot", "mermaid", "onnx"] | None,
+        typer.Option("--format", help="How to print it. With -o, by default OUT's extension."),
+    ] = None,
+    output: Annotated[
+        str | None,
+        typer.Option("-o", "--output", metavar="OUT", help="Write it as .onnx, .dot, .mmd, .csv, .jsonl or .parquet."),
+    ] = None,
+    chip: ChipOption = None,
+    db: DbOption = None,
+    partial: PartialOption = False,
+    force: ForceOption = False,
+) -> None:
+    """Show the layers of the model that a program computes, and how they are joined."""
+    from workbench.export.ane.networks import GRAPH_FORMATS, chosen_layers
+    from workbench.export.request import ExportRequest, export_to_file, export_to_stream, format_of
+    from workbench.render.ane.layers import layer_lines
+
+    output = None if output == "-" else output
+    written = output and format_of(output, format, (*GRAPH_FORMATS, "parquet", "csv", "jsonl"))
+    (run,) = load_runs([file], chip, db, partial)
+    chosen, request = chosen_layers(run, where), ExportRequest([run], table="layers", where=where)
+    if output:
+        warn(f"wrote {count_of(export_to_file(request, output, written, force), 'layer')} to {output}")
+    elif format == "json":
+        _print_json(run, {"layers": run.arrow("layers", where=where).read_all()})
+    elif format and format != "text":
+        export_to_stream(request, sys.stdout, format)
+    else:
+        _print_text(run, len(chosen), "layer", layer_lines(chosen, not _is_unicode()))
+
+
+@app.command("dataflow")
+def dataflow(
+    file: _FileArgument,
+    where: WhereOption = None,
+    by: Annotated[Literal["task", "layer"], typer.Option("--by", help="What a row is.")] = "task",
+    sort: Annotated[
+        str | None,
+        typer.Option("--sort", metavar="COLUMN", help="Largest first, such as dram_bytes. Unknown figures lead."),
+    ] = None,
+    summary: Annotated[bool, typer.Option("--summary", help="Only the totals.")] = False,
+    format: TableFormatOption = "text",
+    chip: ChipOption = None,
+    db: DbOption = None,
+    partial: PartialOption = False,
+) -> None:
+    """Show how much each task or layer computes, and how much data it moves."""
+    import pyarrow as pa
+
+    from captures.arrays import to_arrow
+    from workbench.analysis.ane.dataflow import dataflow_totals, ranking
+    from workbench.render.ane.dataflow import dataflow_lines, summary_lines
+
+    (run,) = load_runs([file], chip, db, partial)
+    if not len(run.task_set):
+        raise InputError("it holds no task descriptors, so it has no dataflow", run.name)
+    table = run.arrow("dataflow" if by == "task" else "layer_dataflow", where=where).read_all()
+    if sort is not None:
+        table = table.take(to_arrow(ranking(table, sort)))
+    if format == "json":
+        _print_json(run, {} if summary else {f"{by}s": table}, totals=dataflow_totals(table))
+    elif format == "csv" and summary:
+        totals = dataflow_totals(table).items()
+        _print_csv(run, pa.table({name: [value] for name, value in totals if not isinstance(value, dict | list)}))
+    elif format == "csv":
+        _print_csv(run, table)
+    else:
+        width, block = shutil.get_terminal_size((100, 24)).columns, "\u2588" if _is_unicode() else "#"
+        lines = summary_lines(table) if summary else dataflow_lines(run, table, width, block, sort or "dram_bytes")
+        _print_text(run, len(table), by, lines)
+
+
+@app.command("jobs")
+def jobs(
+    file: _FileArgument,
+    where: WhereOption = None,
+    format: TableFormatOption = "text",
+    chip: ChipOption = None,
+    db: DbOption = None,
+    partial: PartialOption = False,
+) -> None:
+    """List submissions with their queue, tasks, doorbell and latency."""
     from workbench.render.jobs import jobs_lines
 
-    return jobs_lines(run, table)
-
-
-_report_command("dataflow", "task", "Show how much each task computes, and how much data it moves.", _dataflow_text)
-_report_command("jobs", "job", "List submissions with their queue, tasks, doorbell and latency.", _jobs_text)
+    (run,) = load_runs([file], chip, db, partial)
+    table = run.arrow("jobs", where=where).read_all()
+    if format == "json":
+        _print_json(run, {"jobs": table})
+    elif format == "csv":
+        _print_csv(run, table)
+    else:
+        _print_text(run, len(table), "job", jobs_lines(run, table))

@@ -37,13 +37,13 @@ class Layout:
         self.runs = prod(count for _, count in axes)
         self.size = run * self.runs
 
-    @cached_property
+    @property
     def starts(self) -> Numbers:
         """Where each run starts, in rising order."""
         starts = np.zeros(1, np.int64)
         for stride, count in self.axes:
             starts = np.add.outer(starts, np.arange(count) * stride).ravel()
-        return np.sort(starts)
+        return np.sort(starts, kind="stable")
 
     def steps_like(self, other: "Layout") -> bool:
         """Whether both could be parts of one tensor. The stride of an axis of size 1 says nothing."""
@@ -102,7 +102,7 @@ class Remainder:
     def without(self, other: Layout, distance: int) -> "Remainder":
         """Less a tensor that starts `distance` after this one. It is itself if they share no byte."""
         if (other, distance) not in self._after:
-            starts, ends = self._runs or (self._layout.starts, self._layout.starts + self._layout.run)
+            starts, ends = self._runs or ((whole := self._layout.starts), whole + self._layout.run)
             theirs = other.starts + distance
             edges = np.concatenate([starts, ends, theirs, theirs + other.run])
             order = edges.argsort(kind="stable")

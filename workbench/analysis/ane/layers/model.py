@@ -102,6 +102,8 @@ class Layer(NamedTuple):
     slices: tuple[Slice, ...]
     """In the order of their places in the output, which need not be that of the tasks."""
     sources: tuple[Source, ...]
+    inputs: tuple[int, ...]
+    """The layers that it reads."""
     in_shape: Shape | None
     out_shape: Shape | None
     macs: int | None
@@ -109,11 +111,6 @@ class Layer(NamedTuple):
     """The buffer in which the program leaves its result, if no later layer reads it."""
     notes: tuple[str, ...]
     """What could not be worked out."""
-
-    @property
-    def inputs(self) -> tuple[int, ...]:
-        """The layers that it reads."""
-        return tuple(dict.fromkeys(source.layer for source in self.sources if source.layer is not None))
 
 
 @dataclass(frozen=True)

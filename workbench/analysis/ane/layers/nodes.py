@@ -1,11 +1,12 @@
 """Layers in the making: one for each task at first, and fewer as they are merged."""
 
-from collections.abc import Iterable
 from dataclasses import dataclass, field
+from functools import cached_property
 
 from workbench.analysis.ane.layers.memory import Read, follow_reads
 from workbench.analysis.ane.layers.model import ORIGIN, Operation, Shape, Slice
-from workbench.analysis.ane.layers.steps import Step
+from workbench.analysis.ane.layers.steps import read_steps, weight_places
+from workbench.core.run import RunData
 
 __all__ = ["Draft", "Node"]
 
@@ -29,8 +30,9 @@ class Node:
 class Draft:
     """The nodes of a run."""
 
-    def __init__(self, steps: list[Step]) -> None:
-        self.steps = steps
+    def __init__(self, run: RunData) -> None:
+        self._run = run
+        self.steps = steps = read_steps(run)
         self.node_of = [
             Node(step.operation, [task], [Slice(task, ORIGIN, step.shape)], reads, step.shape, step.macs)
             for task, (step, reads) in enumerate(zip(steps, follow_reads(steps), strict=True))
@@ -43,6 +45,12 @@ class Draft:
             for read in node.reads:
                 for task, _ in read.writers if read else ():
                     self.node_of[task].readers.add(node)
+
+    @cached_property
+    def weights(self) -> list[list[int]]:
+        """Where each task's weights are."""
+        places: list[list[int]] = weight_places(self._run.operands).T.tolist()
+        return places
 
     def nodes(self) -> list[Node]:
         """In the order of their last tasks."""
@@ -57,21 +65,18 @@ class Draft:
         found = self.producers(read)
         return found[0] if len(found) == 1 and read and read.is_known and read.slot is None else None
 
-    def can_merge(self, nodes: Iterable[Node]) -> bool:
-        """Whether all that reads them runs after them all, so that the layers stay in dependency order."""
-        members = set(nodes)
-        last = max(node.tasks[-1] for node in members)
-        return all(reader in members or reader.tasks[-1] > last for node in members for reader in node.readers)
-
-    def merge(self, into: Node, others: Iterable[Node]) -> None:
+    def merge(self, into: Node, others: list[Node]) -> None:
         """Give a node the tasks, readers and notes of others."""
-        members = {into, *others}
-        suppliers = {each for node in members for read in node.reads for each in self.producers(read)} - members
-        for supplier in suppliers:
-            supplier.readers -= members
-            supplier.readers.add(into)
-        into.readers = {reader for node in members for reader in node.readers} - members
-        into.notes = tuple(sorted({note for node in members for note in node.notes}))
-        into.tasks = sorted(task for node in members for task in node.tasks)
-        for task in into.tasks:
-            self.node_of[task] = into
+        for node in others:
+            for read in node.reads:
+                for task, _ in read.writers if read else ():
+                    readers = self.node_of[task].readers
+                    readers.discard(node)
+                    readers.add(into)
+            for task in node.tasks:
+                self.node_of[task] = into
+            into.readers |= node.readers
+            into.notes += node.notes
+            into.tasks += node.tasks
+        into.readers.difference_update([into, *others])
+        into.tasks.sort()

@@ -15,7 +15,7 @@ from workbench.analysis.ane.layers.layouts import Layout
 from workbench.analysis.ane.layers.model import Operation, Pair, Shape
 from workbench.core.run import RunData
 
-__all__ = ["CHAIN", "COPY", "L2", "REDUCTIONS", "UNKNOWN", "Region", "Step", "read_steps"]
+__all__ = ["CHAIN", "COPY", "L2", "REDUCTIONS", "UNKNOWN", "Region", "Step", "read_steps", "weight_places"]
 
 L2, CHAIN, UNKNOWN, _ABSENT = -1, -2, -3, -4
 """The spaces that aren't buffers. Those go by their slots."""
@@ -49,8 +49,13 @@ class Step(NamedTuple):
     """Its result, and any copy of it that stays in L2."""
     shape: Shape | None
     macs: int | None
-    kernel: int
-    """Where its weights start."""
+
+
+def weight_places(operands: Operands) -> Numbers:
+    """The slot, base and extent of each task's weights. One that fetches none has those of the last that did."""
+    weights = operands.weights
+    holder = np.maximum.accumulate(np.where(weights.reused.filled(0) != 0, 0, np.arange(len(operands))))
+    return np.stack([figure.filled(-1)[holder] for figure in (weights.slot, weights.base, weights.extent)])
 
 
 def read_steps(run: RunData) -> list[Step]:
@@ -58,11 +63,10 @@ def read_steps(run: RunData) -> list[Step]:
     if not len(run.task_set):
         return []
     operands, streams = run.operands, run.task_set.stream
-    weights = operands.weights
-    # A task that fetches no weights has those of the last that did.
-    holder = np.maximum.accumulate(np.where(weights.reused.filled(0) != 0, 0, np.arange(len(streams))))
-    slot, base, extent = (figure.filled(-1)[holder] for figure in (weights.slot, weights.base, weights.extent))
     written = operands.dst.slot.filled(-1)
+    # Finding the weights is slow, and matters here only if a task writes a buffer that they may be in.
+    may_be_written = np.isin(operands.fields.slot("kernel_dma.base", "header.kernel_slot0").filled(-2), written).any()
+    slot, base, extent = weight_places(operands) if may_be_written else np.full((3, len(streams)), -1)
     is_conv = operands.op.has_weights.filled(0) != 0
     is_product = is_conv & (slot >= 0) & np.isin(streams << 8 | slot, (streams << 8 | written)[written >= 0])
     # The engine's groups are a convolution's groups, or else a batch.
@@ -100,10 +104,9 @@ def read_steps(run: RunData) -> list[Step]:
             () if result is None else (result, copy) if copy else (result,),
             result and result.shape,
             None if macs < 0 else macs,
-            start,
         )
-        for stream, operation, read, result, first, second, copy, macs, start in zip(
-            *columns, operands.op.macs.filled(-1).tolist(), base.tolist(), strict=True
+        for stream, operation, read, result, first, second, copy, macs in zip(
+            *columns, operands.op.macs.filled(-1).tolist(), strict=True
         )
     ]
 

@@ -2,17 +2,20 @@
 
 from collections.abc import Sequence
 from functools import cache
-from itertools import chain
+from itertools import accumulate, chain
+from typing import TypeVar
 
 import numpy as np
 import pyarrow as pa
 
-from captures.arrays import coded_text, to_arrow
+from captures.arrays import Numbers, coded_text, factorize, to_arrow
 from workbench.analysis.ane.layers.graph import find_layers
 from workbench.analysis.ane.layers.model import Operation, Pair
 from workbench.core.run import RunData
 
 __all__ = ["layers_table", "pair_text"]
+
+_Value = TypeVar("_Value")
 
 
 def pair_text(pair: Pair | None) -> str | None:
@@ -26,14 +29,19 @@ def _numbers(values: Sequence[int | None]) -> pa.Array:
 
 
 def _lists(rows: Sequence[Sequence[int]]) -> pa.Array:
-    offsets = np.cumsum([0, *map(len, rows)], dtype=np.int32)
+    offsets = np.fromiter(accumulate(map(len, rows), initial=0), np.int32)
     return pa.ListArray.from_arrays(to_arrow(offsets), to_arrow(np.fromiter(chain.from_iterable(rows), np.int64)))
 
 
+def _distinct(values: Sequence[_Value]) -> tuple[Numbers, list[_Value]]:
+    """Layers share their operations and shapes, which are quicker to tell apart by identity than by value."""
+    codes = factorize(np.fromiter(map(id, values), np.int64, len(values)))[0]
+    return codes, [values[at] for at in np.unique(codes, return_index=True)[1].tolist()]
+
+
 def _texts(values: Sequence[object]) -> pa.Array:
-    codes = {value: code for code, value in enumerate(dict.fromkeys(values))}
-    texts = [None if value is None else str(value) for value in codes]
-    return coded_text(np.fromiter(map(codes.__getitem__, values), np.int64, len(values)), texts)
+    codes, distinct = _distinct(values)
+    return coded_text(codes, [None if value is None else str(value) for value in distinct])
 
 
 def _operation_columns(operations: Sequence[Operation]) -> dict[str, pa.Array]:
@@ -57,9 +65,8 @@ def _operation_columns(operations: Sequence[Operation]) -> dict[str, pa.Array]:
 def layers_table(run: RunData) -> pa.Table:
     """One row a layer, each after those that it reads."""
     layers = find_layers(run).layers
-    codes: dict[Operation, int] = {}
-    which = to_arrow(np.array([codes.setdefault(layer.operation, len(codes)) for layer in layers], np.int64))
-    does = {name: column.take(which) for name, column in _operation_columns(list(codes)).items()}
+    codes, operations = _distinct([layer.operation for layer in layers])
+    does = {name: column.take(to_arrow(codes)) for name, column in _operation_columns(operations).items()}
     joined = cache("; ".join)
     return pa.table(
         {

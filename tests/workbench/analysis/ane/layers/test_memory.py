@@ -34,8 +34,8 @@ def test_interleaved_tensors_share_no_byte(first, second):
 @settings(max_examples=100)
 @given(st.lists(regions(), min_size=1, max_size=5), regions())
 def test_a_read_names_the_writers_of_its_bytes(writes, read):
-    steps = [Step(0, Operation("copy"), (), (), (region,), region.shape, 0, 0) for region in writes]
-    *_, (found,) = follow_reads([*steps, Step(0, Operation("copy"), (read,), (), (), None, 0, 0)])
+    steps = [Step(0, Operation("copy"), (), (), (region,), region.shape, 0) for region in writes]
+    *_, (found,) = follow_reads([*steps, Step(0, Operation("copy"), (read,), (), (), None, 0)])
     writer = {at: task for task, region in enumerate(writes) for at in bytes_of(region)}
     expected = {writer.get(at) for at in bytes_of(read)}
     named = {task for task, _ in found.writers} | ({None} if found.slot is not None else set())
@@ -45,6 +45,6 @@ def test_a_read_names_the_writers_of_its_bytes(writes, read):
 def test_a_write_is_found_however_long_ago_it_was():
     shape = Shape(1, 1, 1, 4)
     places = [Region(3, 8 * at, Layout(shape, Shape(0, 0, 0, 2, 0), 1, 2), shape) for at in range(400)]
-    steps = [Step(0, Operation("copy"), (), (), (region,), shape, 0, 0) for region in places]
-    *_, reads = follow_reads([*steps, Step(0, Operation("copy"), tuple(places), (), (), None, 0, 0)])
+    steps = [Step(0, Operation("copy"), (), (), (region,), shape, 0) for region in places]
+    *_, reads = follow_reads([*steps, Step(0, Operation("copy"), tuple(places), (), (), None, 0)])
     assert [read.writers[0][0] for read in reads] == list(range(400))
