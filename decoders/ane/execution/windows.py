@@ -32,7 +32,7 @@ class Window(NamedTuple):
         if np.any(pads := self.pads(x.shape)):
             x = np.pad(x, [(0, 0)] * (x.ndim - 2) + pads, constant_values=fill)
         rows, columns = (slice(0, count * step, step) for count, step in zip(self.output, self.stride, strict=True))
-        return sliding_window_view(x, self.size, (-2, -1))[..., rows, columns, :, :]  # type: ignore[call-overload, no-any-return]
+        return sliding_window_view(x, self.size, (-2, -1))[..., rows, columns, :, :]
 
 
 def convolve(x: Floats, weights: Floats, window: Window) -> Floats:
