@@ -49,6 +49,12 @@ class MessageKind:
         choosing = (layout, *later) if layout.selector else tuple(later)
         return replace(self, name=name, parts=(*self.parts, layout), space=layout.name, choosing=choosing)
 
+    def space_at(self, addr: int) -> str:
+        """Where a new field at an address belongs: with the fields of its word, in the header, or else in `space`."""
+        beside = (part for part in reversed(self.parts) if word_layout(part.layout, addr & ~3)[1])
+        before_payload = (part for part in self.parts if part.length and addr < part.payload_range(0)[0])
+        return next((part.name for part in (*beside, *before_payload)), self.space)
+
     @property
     def key(self) -> tuple[str | None, str | None, str | None, str]:
         """What it is known by in another run."""
@@ -121,7 +127,14 @@ class Message:
         step = len(self.data) if self.origin else 4
         for start in range(0, len(self.data), step):
             piece, mask = self.data[start : start + step], int.from_bytes(named[start : start + step], "little")
-            yield Word(int.from_bytes(piece, "little"), self.kind.space, self.origin + start, 8 * len(piece), (), mask)
+            yield Word(
+                int.from_bytes(piece, "little"),
+                self.kind.space_at(self.origin + start),
+                self.origin + start,
+                8 * len(piece),
+                (),
+                mask,
+            )
 
     def unknown_ranges(self) -> Iterator[BitRange]:
         """The bits that are set and have no name, word by word."""

@@ -67,6 +67,8 @@ class MessageSet:
             absent = (np.full(count, 0 if name == "origin" else -1) for count in counts)
             given = (some.numbers.get(name, other).astype(np.int64) for some, other in zip(found, absent, strict=True))
             self._numbers[name] = np.concatenate(list(given))[order]
+        self.origin: Numbers = self._numbers.pop("origin", np.broadcast_to(np.int64(0), len(seq)))
+        """The address of each one's first byte: 0, except for an access to an inner space."""
         row_of = np.empty(len(seq), np.int32)
         row_of[order] = np.arange(len(seq))
         self.carrier: Numbers = np.full(events if found else 0, -1, np.int32)
@@ -86,7 +88,7 @@ class MessageSet:
         route_of = np.repeat(np.array([numbers[some.route] for some in found], np.int32), counts)[order]
         for route, rows in zip(routes, rows_by_key(np.arange(len(seq)), route_of), strict=True):
             kind = MessageKind.of(db, chip, route)
-            is_inner = kind.declared and isinstance(kind.declared.transport, IndexData) and "origin" in self._numbers
+            is_inner = kind.declared and isinstance(kind.declared.transport, IndexData)
             (self._name_by_register if is_inner else self._classify)(kind, rows)
         self.done: Numbers = np.full(len(seq), -1)
         """The read that found each message done."""
@@ -118,14 +120,14 @@ class MessageSet:
             placed.addr: placed.name for placed in layout.fields.values() if len(layout.fields_at(placed.addr)) == 1
         }
         names |= {placed.addr: placed.name for placed in layout.registers.values()}
-        for addr, same in _groups(rows, self._numbers["origin"][rows].view(np.uint64), set(names)):
+        for addr, same in _groups(rows, self.origin[rows].view(np.uint64), set(names)):
             name = kind.name if addr is None else names.get(addr, f"{kind.name}+{addr:#x}")
             self._classify(replace(kind, name=name, choosing=()), same)
 
     def _read(self, placed: Placed, rows: Numbers) -> tuple[Numbers, Mask]:
         """The word of a field in some messages, and whether each holds all of the field."""
         first, end = byte_range(placed)
-        origin = self._numbers["origin"][rows] if "origin" in self._numbers else 0
+        origin = self.origin[rows]
         if end >= 1 << 62:
             return np.zeros(len(rows), np.uint64), np.zeros(len(rows), np.bool_)
         present = (first - origin >= 0) & (end - origin <= self.size[rows])
@@ -136,6 +138,18 @@ class MessageSet:
             lacking = _words(self._missing.flat)[self._missing.starts[rows[holed]] + start[holed]] << shift
             present[holed] = lacking & np.uint64(placed.place.mask) == 0
         return words, present
+
+    def words_at(self, rows: Numbers, start: int, size: int) -> tuple[Numbers, Numbers]:
+        """Those of some messages that hold any of `size` bytes from `start` on, and the value of these bytes."""
+        rows = rows[self.size[rows] > start]
+        beyond = (64 - 8 * np.minimum(self.size[rows] - start, size)).astype(np.uint64)
+        values = _words(self._data.flat)[self._data.starts[rows] + start] << beyond >> beyond
+        if self._missing:
+            is_held = self._missing.sizes[rows] == 0
+            lacking = _words(self._missing.flat)[self._missing.starts[rows[~is_held]] + start]
+            is_held[~is_held] = ~lacking << beyond[~is_held] != 0
+            rows, values = rows[is_held], values[is_held]
+        return rows, values
 
     def rows_of(self, space: str) -> Numbers:
         """The messages that have a structure."""
@@ -205,7 +219,7 @@ class MessageSet:
             if name in ("ring", "index"):
                 numbers = self._numbers[name][rows] if name in self._numbers else np.full(len(self.seq[rows]), -1)
             else:
-                numbers = np.append(self.seq, -1)[self.reply[rows]] if name == "reply" else getattr(self, name)[rows]
+                numbers = getattr(self, "reply_seq" if name == "reply" else name)[rows]
             return to_arrow(numbers, numbers != -1)
         placed = self.find(name)
         return self.field_column(placed, rows) if placed else pa.nulls(len(self.seq[rows]))
@@ -271,6 +285,11 @@ class MessageSet:
         return reply
 
     @cached_property
+    def reply_seq(self) -> Numbers:
+        """The `seq` of that row."""
+        return np.append(self.seq, -1)[self.reply]
+
+    @cached_property
     def failed(self) -> tuple[Mask, Mask]:
         """Whether each reply, and each request by its replies, says that it failed; and whether that is known."""
         failed, known = np.zeros(len(self), np.bool_), np.zeros(len(self), np.bool_)
@@ -291,7 +310,7 @@ class MessageSet:
 
     def message(self, row: int) -> Message:
         """One message, with its fields."""
-        origin = int(self._numbers["origin"][row]) % (1 << 64) if "origin" in self._numbers else 0
+        origin = int(self.origin[row]) % (1 << 64)
         missing = int.from_bytes(self._missing.column[row].as_py(), "little") if self._missing else 0
         return Message(self.kinds[self.kind[row]], self.data(row), origin, missing)
 
@@ -315,7 +334,7 @@ class MessageSet:
         for part in () if volatile else self.parts.values():
             for placed in (each for each in part.layout.fields.values() if each.field.volatile):
                 rows, (first, end) = self.field_words(placed)[0], byte_range(placed)
-                starts = self._data.starts[rows] - (self._numbers["origin"][rows] if "origin" in self._numbers else 0)
+                starts = self._data.starts[rows] - self.origin[rows]
                 for addr in range(first, end):
                     flat[starts + addr] &= 0xFF & ~(placed.place.mask >> 8 * (addr - placed.addr))
         digests = _digests(flat, self._data.starts, self.size)

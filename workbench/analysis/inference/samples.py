@@ -4,6 +4,7 @@ from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import chain
 from typing import NamedTuple
 
 import numpy as np
@@ -14,7 +15,7 @@ from decoders.words import WordField
 from register_db import Database, DatabaseError
 from workbench.analysis.inference.labels import LabelledSample, LabelTable
 from workbench.analysis.unknowns.ranking import MAX_ADDRESSES, chip_for
-from workbench.analysis.unknowns.unnamed_bits import Words, access_words, descriptor_words
+from workbench.analysis.unknowns.unnamed_bits import Words, access_words, descriptor_words, message_words
 from workbench.core.loading import open_run
 from workbench.core.run import RunData
 from workbench.core.text import count_of
@@ -34,7 +35,7 @@ _Entry = tuple[int, int, int]
 
 
 class WordKey(NamedTuple):
-    """An address. Each device instance, direction and access size counts apart."""
+    """An address. Each device instance, direction, access size and kind of message counts apart."""
 
     chip: str
     space: str
@@ -130,6 +131,11 @@ class Samples:
                     values, start = words.values[rows], counts[word]
                     if self._take(word, words, np.arange(start, start + len(values)), values, words.positions[rows]):
                         counts[word] += len(values)
+        for words in chain.from_iterable(message_words(run) if row.task is None else ()):
+            word = WordKey(run.chip.name, words.space, words.addr, words.device, "message", words.size)
+            ordinals = np.arange(len(words.values)) + counts[word]
+            if self._take(word, words, ordinals, words.values, words.positions):
+                counts[word] += len(ordinals)
 
     def _take(self, word: WordKey, words: Words, ordinals: Numbers, values: Numbers, positions: Numbers) -> bool:
         if not len(values):

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -18,9 +18,6 @@ from register_db.model.definitions import DESCRIPTOR_SPACES, bits_text
 from workbench.analysis.unknowns.companions import Companions
 from workbench.analysis.unknowns.unnamed_bits import Advance, Words, word_groups
 from workbench.core.run import RunData
-
-if TYPE_CHECKING:
-    pass
 
 __all__ = ["Preview", "Ranking", "UnknownBits", "bit_groups", "chip_for", "preview_bits", "rank_bits"]
 
@@ -211,6 +208,8 @@ def _extents(
                 skipped += len(words.values)
                 continue
             extent = extents.get(key) or extents.setdefault(key, _Extent(words.register))
+            if words.space in run.db.structures and extent.register != words.register:
+                extent.register = words.space  # several kinds of message have the word
             unnamed = _unnamed(words)
             extent.named |= words.named
             extent.ever |= int(np.bitwise_or.reduce(unnamed))

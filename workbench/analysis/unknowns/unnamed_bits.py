@@ -2,15 +2,18 @@
 
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
+from itertools import chain
 from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
 
 from captures.arrays import Mask, Numbers, coded_text, to_arrow, to_numpy
+from decoders.messages.words import word_columns
 from decoders.mmio.accesses import NAMING_COLUMNS, READ, Located, kind_codes
 from decoders.words import WordField, bit_runs, word_layout
 from register_db.model.definitions import DESCRIPTOR_SPACES, STATUSES
+from register_db.model.queues import FROM_DEVICE
 from workbench.core.run import RunData
 
 __all__ = [
@@ -19,6 +22,7 @@ __all__ = [
     "Words",
     "access_words",
     "descriptor_words",
+    "message_words",
     "seen_words",
     "set_bits_by_status",
     "unknown_runs",
@@ -64,10 +68,12 @@ def descriptor_words(run: RunData, only: tuple[str, int] | None = None) -> Itera
 def access_words(
     run: RunData, only: tuple[str, int] | None = None, advance: Advance | None = None
 ) -> Iterator[list[Words]]:
-    """The accesses that have an offset and a value, a batch at a time."""
-    start = 0
+    """Each batch's accesses that have an offset and a value. Unless asked for, none that carries a message."""
+    start, carrier = 0, run.message_set.carrier[: None if only is None else 0]
     for batch in () if run.is_program else run.capture.batches([*NAMING_COLUMNS, "width", "value"]):
         values, has_value = to_numpy(batch["value"])
+        if len(carrier):
+            has_value = has_value & (carrier[start : start + len(batch)] < 0)
         is_read = kind_codes(batch) == READ
         codes, targets = run.locate(batch)
         wanted = [target.offset is not None and only in (None, (target.space, target.offset)) for target in targets]
@@ -92,26 +98,40 @@ def access_words(
             advance(len(batch))
 
 
+def message_words(run: RunData, only: tuple[str, int] | None = None) -> Iterator[list[Words]]:
+    """The words of a run's messages, a kind at a time. Each stands at the last event that carries its message."""
+    messages = run.message_set
+    for columns in word_columns(messages):
+        kind = columns[0].kind
+        label = kind.name + " from the device" * (kind.direction == FROM_DEVICE)
+        yield [
+            Words(c.space, c.addr, c.values, c.named, messages.last_seq[c.rows], label, c.fields, label, c.size)
+            for c in columns
+            if only in (None, (c.space, c.addr))
+        ]
+
+
 def word_groups(
     run: RunData, only: tuple[str, int] | None = None, advance: Advance | None = None
 ) -> Iterator[list[Words]]:
-    """A run's descriptor words, then each batch of its accesses. No group is empty."""
+    """A run's descriptor words, then each batch of its accesses and its messages. No group is empty."""
     in_descriptor = only is not None and only[0] in DESCRIPTOR_SPACES
     if (only is None or in_descriptor) and (words := list(descriptor_words(run, only))):
         yield words
     if not in_descriptor:
         yield from filter(None, access_words(run, only, advance))
+        yield from filter(None, message_words(run, only))
 
 
 def seen_words(run: RunData) -> Iterator[Words]:
-    """Every word of a run's descriptors, then of its accesses. An address may come several times."""
+    """Every word of a run's descriptors, then of its accesses and messages. An address may come several times."""
     yield from descriptor_words(run)
-    for batch in access_words(run):
+    for batch in chain(access_words(run), message_words(run)):
         yield from batch
 
 
 def unknown_runs(run: RunData) -> pa.Table:
-    """Runs of adjacent unnamed bits that are each set somewhere, with how many tasks or accesses set any of them."""
+    """Runs of adjacent unnamed bits that are each set somewhere, with how many words set any of them."""
     masks: dict[tuple[str, int], int] = {}
     for space, addr, values, named, *_ in seen_words(run):
         if unnamed := int(np.bitwise_or.reduce(values)) & ~named:

@@ -4,16 +4,21 @@ from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 from decoders.messages.message import Message
+from decoders.messages.message_set import MessageSet
 from decoders.mmio.address_map import Target
 from decoders.words import BitRange, Word, WordField, bit_runs
 from register_db import Placed
+from register_db.model.queues import IndexData
 from workbench.api.run import Run
 from workbench.core.message_columns import messages_in
 from workbench.render.events import describe_event
+from workbench.render.messages import describe_message
 
-__all__ = ["Entry", "Inspected", "Margin", "access_word", "inspect_event", "message_words", "word_entries"]
+__all__ = ["Entry", "Inspected", "Margin", "access_word", "inspect_event", "inspect_message", "word_entries"]
 
 _BYTES_SHOWN = 16_384
+_ZERO_WORDS_SHOWN = 16
+"""In a message of more words than this, those that are zero and have no name are left out."""
 
 
 class Margin(NamedTuple):
@@ -79,20 +84,22 @@ def word_entries(block: str, word: Word, number: int, note: str = "") -> list[En
     return sorted(found, key=lambda entry: entry.mask & -entry.mask)
 
 
-def message_words(message: Message | None, data: bytes) -> list[Word]:
+def _data_words(message: Message | None, data: bytes) -> list[Word]:
     """Some bytes as words, with the fields of the message that they are, if any."""
-    if message and message.origin:
+    if message and message.kind.declared and isinstance(message.kind.declared.transport, IndexData):
         return [word._replace(fields=message.fields) for word in message.words()]
     fields: dict[int, list[Placed]] = {}
     for placed, _ in message.values if message else ():
         fields.setdefault(placed.addr, []).append(placed)
-    words, offset, space = [], 0, message.kind.space if message else ""
+    words, offset = [], 0
     while offset < min(len(data), _BYTES_SHOWN):
         size = 8 if any(placed.place.mask >> 32 for placed in fields.get(offset, ())) else 4
         inside = [WordField(placed, 8 * at) for at in range(size) for placed in fields.get(offset + at, ())]
-        space = inside[-1].placed.field.space if inside else space
-        value = int.from_bytes(data[offset : offset + size], "little")
-        words.append(Word(value, space, offset, 8 * size, inside, sum(field.mask for field in inside)))
+        space = message.kind.space_at(offset) if message else ""
+        value, named = int.from_bytes(data[offset : offset + size], "little"), 0
+        for field in inside:
+            named |= field.mask
+        words.append(Word(value, space, offset, 8 * min(size, len(data) - offset), inside, named))
         offset += size
     return words
 
@@ -101,7 +108,7 @@ def inspect_event(run: Run, event: dict[str, Any], target: Target | None) -> Ins
     """The fields of an access or a command, then what else the capture holds about the event."""
     if target is None:
         held = messages_in(run, event)
-        words = message_words(held[0] if len(held) == 1 else None, run.capture.data_of(event) or b"")
+        words = _data_words(held[0] if len(held) == 1 else None, run.capture.data_of(event) or b"")
     else:
         words = [] if event["value"] is None else [access_word(target, event["value"], event["width"])]
     entries = [
@@ -122,3 +129,21 @@ def inspect_event(run: Run, event: dict[str, Any], target: Target | None) -> Ins
             entries.append(Entry("event", name, f"{fact:#x}" if is_hex else str(fact)))
     margins = [Margin(0 if target else word.addr) for word in words]
     return Inspected(f"Event {event['seq']}", words, margins, entries, ("event", event["seq"]), text)
+
+
+def inspect_message(messages: MessageSet, row: int) -> Inspected:
+    """The fields and unnamed bits of a message, then where it went and what became of it."""
+    message, seq = messages.message(row), int(messages.seq[row])
+    words = _data_words(message, message.data)
+    margins = [Margin(word.addr, "not written" * bool(message.missing >> 8 * word.addr & 1)) for word in words]
+    entries = [
+        entry
+        for number, word in enumerate(words)
+        for entry in word_entries(word.space, word, number)
+        if entry.placed or not entry.is_zero or (len(words) <= _ZERO_WORDS_SHOWN and not margins[number].note)
+    ]
+    for name in ("device", "queue", "direction", "size", "ring", "index", "link", "reply", "done", "failed"):
+        if (fact := messages.column(name, slice(row, row + 1))[0].as_py()) is not None:
+            entries.append(Entry("message", name, str(fact)))
+    text = " ".join(str(describe_message(messages, row)).split())
+    return Inspected(f"Message {seq}", words, margins, entries, ("event", seq), text)

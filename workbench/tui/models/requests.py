@@ -11,7 +11,7 @@ __all__ = ["Jump", "Promote", "Refilter"]
 
 @dataclass
 class Jump(Message):
-    """Asks for a run's `event` or `task` to be shown, perhaps with some bits chosen."""
+    """Asks for a run's `event` or `task`, or the `message` of an event, to be shown, perhaps with some bits chosen."""
 
     run: int
     kind: str

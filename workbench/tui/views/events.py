@@ -63,6 +63,7 @@ class EventsView(View):
         key("right_square_bracket", "submission(1)", "Next doorbell or mark", "doorbell"),
         key("left_square_bracket", "submission(-1)", "Previous doorbell or mark"),
         key("u", "up", "Go to the event that this one belongs to"),
+        key("a", "message", "Go to the message that this event carries"),
         key("z", "fold", "Fold or unfold polls", "fold"),
     ]
     title = "Events"
@@ -241,6 +242,10 @@ class EventsView(View):
             self.post_message(Jump(self.number, "event", link))
         else:
             self.app.say("This event belongs to no other")
+
+    def action_message(self) -> None:
+        if shown := self.main.current:
+            self.post_message(Jump(self.number, "message", shown.seq))
 
     def action_submission(self, direction: int) -> None:
         # Keys typed ahead replace the job before it has moved the cursor, so they add up.

@@ -21,7 +21,7 @@ from workbench.tui.models.opened import Opened
 from workbench.tui.models.requests import Jump, Promote, Refilter
 from workbench.tui.widgets.lists import LineList
 from workbench.tui.widgets.prompt import Prompt
-from workbench.where import TaskFilter, filter_for
+from workbench.where import filter_for
 
 __all__ = ["View", "complete_names"]
 
@@ -100,7 +100,7 @@ class View(Vertical):
     def set_filter(self, text: str) -> None:
         """Apply a filter and remember it."""
         if text.strip() and self.title in ("Events", "Tasks"):
-            meant = "Tasks" if isinstance(filter_for(text, self.run), TaskFilter) else "Events"
+            meant = filter_for(text, self.run).scope.subject.title()
             if meant != self.title:
                 self.post_message(Refilter(meant, text))
                 return
