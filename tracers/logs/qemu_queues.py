@@ -66,7 +66,8 @@ class QueueLinks:
         writes = np.flatnonzero(kind.among("write"))
         devices = [*device.words, None]
 
-        addr = rows.number("addr").values
+        # virtio_mmio_write_offset has only an offset.
+        addr = np.where(rows.number("addr").valid, rows.number("addr").values, rows.number("offset").values)
         to_virtio = writes[device.among(*(name for name in device.words if name.startswith("virtio-")))[writes]]
 
         def write_before(row: int) -> _Write | None:

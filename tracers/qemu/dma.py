@@ -40,6 +40,12 @@ _VFIO_WRITE = re.compile(
     rb"vfio_region_write +\((?P<region>[^\s+]+)\+(?P<offset>0x[0-9a-f]+), (?P<value>0x[0-9a-f]+), (?P<width>[1248])\)"
 )
 _POINT = re.compile(rb"(?:\d+@[\d.]+:|\S+Z )?(\w+)(?: |$)")
+_MAX_REMEMBERED = 1 << 16
+
+
+def _place(line: bytes) -> bytes:
+    """The region and the address in an access's line."""
+    return line[line.find(b" mr ") : line.find(b" value ")]
 
 
 class DmaTap:
@@ -63,6 +69,7 @@ class DmaTap:
         self._rings = Rings(db, chip, ram.read)
         self._known = {point.encode() for point in available}
         self._too_late = {point.encode() for point in events if point not in _HOLDING_POINTS}
+        self._elsewhere: set[bytes] = set()
         self._line = 0
         self._just_rung: str | None = None
         self._taken: list[tuple[int, Entries]] = []
@@ -78,7 +85,8 @@ class DmaTap:
 
     def _look(self, line: bytes) -> None:
         self._line += 1
-        if b"memory_region_ops_read" in line and not self._just_rung:
+        # Nearly every line is a read, or a write to another device. Each microsecond here holds QEMU up.
+        if not self._just_rung and (b"memory_region_ops_read" in line or _place(line) in self._elsewhere):
             return
         start = _POINT.match(line)
         point = start[1] if start else None
@@ -100,6 +108,8 @@ class DmaTap:
         else:
             return
         region, value = write["region"].decode(errors="replace"), int(write["value"], 16)
+        if addr is not None and len(self._elsewhere) < _MAX_REMEMBERED and not self._rings.follows(region, addr):
+            self._elsewhere.add(_place(line))
         for entries in self._rings.write(identity, region, addr, offset, value, int(write["width"])):
             self._taken.append((self._line, entries))
             self._just_rung = entries.queue

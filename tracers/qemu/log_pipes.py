@@ -15,6 +15,7 @@ __all__ = ["FifoLog", "LockstepLog", "LogPipe"]
 _PIPE_BYTES = 1 << 20
 _CHUNK_BYTES = 2 << 20
 _PACKET_BYTES = 4096
+_IDLE_SECONDS = 0.1
 
 
 class LogPipe(Protocol):
@@ -24,6 +25,8 @@ class LogPipe(Protocol):
     """What to give QEMU's -D."""
     stderr: int | None
     """What to give QEMU as its standard error."""
+    chunk_seconds: float
+    """How long to gather lines before they are parsed together."""
 
     def read_for(self, seconds: float) -> bytes:
         """What arrives within this time. With 0, all that is waiting."""
@@ -34,6 +37,7 @@ class FifoLog:
 
     path: str | None
     stderr: int | None = None
+    chunk_seconds = 0.1
 
     def __init__(self, stack: ExitStack) -> None:
         self.path = os.path.join(stack.enter_context(tempfile.TemporaryDirectory(prefix="mmio-")), "log")
@@ -71,6 +75,7 @@ class LockstepLog:
 
     path: str | None = None
     stderr: int | None
+    chunk_seconds = 0.5  # QEMU stands still while they are parsed
 
     def __init__(self, stack: ExitStack, look: Callable[[bytes], None]) -> None:
         self._look = look
@@ -88,7 +93,8 @@ class LockstepLog:
         """What arrives within this time. With 0, all that is waiting."""
         deadline = time.monotonic() + seconds
         packets = []
-        while self._ready.poll(1000 * seconds):
+        wait = min(seconds, _IDLE_SECONDS) * 1000
+        while self._ready.poll(wait):
             if self._tee(self._log, self._copy_in, _PACKET_BYTES, 0) < 0:
                 raise OSError(ctypes.get_errno(), f"tee: {os.strerror(ctypes.get_errno())}")
             # A message may come in pieces, and so does a line from QEMU 10.1 on, behind its time.

@@ -15,7 +15,6 @@ from tracers.qemu.log_pipes import LogPipe
 
 __all__ = ["QemuProcess"]
 
-_CHUNK_SECONDS = 0.1
 _ECHO_SECONDS = 1.0
 _STOP_SECONDS = 10
 
@@ -51,7 +50,7 @@ class QemuProcess:
 
     @contextmanager
     def running(self, arguments: Sequence[str]) -> Iterator[Iterator[bytes]]:
-        """Start QEMU, and give its log as whole lines, or nothing, about ten times a second until it ends."""
+        """Start QEMU, and give its log as whole lines, or nothing, several times a second until it ends."""
         with _terminal_restored():
             process = self._process = subprocess.Popen(arguments, stderr=self._log.stderr)
             try:
@@ -64,7 +63,7 @@ class QemuProcess:
     def _chunks(self, process: subprocess.Popen[bytes]) -> Iterator[bytes]:
         rest = b""
         while process.poll() is None:
-            lines, newline, rest = (rest + self._log.read_for(_CHUNK_SECONDS)).rpartition(b"\n")
+            lines, newline, rest = (rest + self._log.read_for(self._log.chunk_seconds)).rpartition(b"\n")
             yield lines + newline
         yield rest + self._log.read_for(0)
 
@@ -73,7 +72,7 @@ class QemuProcess:
         process.terminate()
         deadline = time.monotonic() + _STOP_SECONDS
         while process.poll() is None and time.monotonic() < deadline:
-            self._log.read_for(_CHUNK_SECONDS)
+            self._log.read_for(self._log.chunk_seconds)
         process.kill()
         process.wait()
 

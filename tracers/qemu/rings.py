@@ -108,7 +108,9 @@ class _Declared:
 
 
 def _placed(db: Database, chip: Chip, name: str) -> Placed:
-    return _found(db.layout(db.field(name.partition("[")[0]).space, chip), name)
+    # `db.field` would load every space. It is needed only for a name from before a block was renamed.
+    home = db.blocks.get(name.partition(".")[0]) or db.field(name.partition("[")[0])
+    return _found(db.layout(home.space, chip), name)
 
 
 def _found(layout: Layout, name: str) -> Placed:
@@ -146,6 +148,10 @@ class Rings:
     def names(self) -> list[str]:
         """The queues that are followed."""
         return [declared.name for same in self._declared.values() for declared in same]
+
+    def follows(self, region: str, addr: int) -> bool:
+        """Whether an address is in a device that has rings."""
+        return self._locate(region, addr, None).space in self._declared
 
     def write(
         self, identity: object, region: str, addr: int | None, offset: int | None, value: int, width: int
