@@ -41,6 +41,7 @@ _TABS = {
     "Jobs": "6",
     "Info": "7",
     "Layers": "8",
+    "Messages": "9",
 }
 _PANES = {"FieldTree": "Among the fields", "BitDiagram": "In the bit diagram"}
 _FOLLOW_SECONDS = 0.5
@@ -146,7 +147,7 @@ class Workspace(Page):
     def titles(self) -> list[str]:
         """The views that the current run has."""
         runs = self.opened.runs
-        lacking = {"Events", "Jobs"} if runs[self.number].is_program else set()
+        lacking = {"Events", "Jobs", "Messages"} if runs[self.number].is_program else set()
         lacking |= {"Diff"} if len(runs) != 2 else set()
         lacking |= {"Matrix"} if len(runs) < 3 else set()
         return [title for title in _TABS if title not in lacking]
@@ -273,7 +274,8 @@ class Workspace(Page):
         if self.view:
             self._trail.append((self.view, None if self.view.spans_runs else self.view.here()))
         self.number = jump.run
-        (await self.switch("Events" if jump.kind == "event" else "Tasks")).show(jump)
+        is_in_message = jump.bits and jump.bits.space in run.db.structures
+        (await self.switch("Messages" if is_in_message else f"{jump.kind.title()}s")).show(jump)
 
     async def on_refilter(self, request: Refilter) -> None:
         (await self.switch(request.title)).set_filter(request.text)
