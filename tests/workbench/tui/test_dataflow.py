@@ -22,6 +22,13 @@ async def test_the_demo_from_its_doorbell_to_its_figures(tmp_path):
         assert bars[0] > 7 * bars[1] == 7 * bars[3] > bars[2] == 0
         await user.answer("colon", "2")
         assert (user.row.split()[1], user.view.chart.cursor) == ("add", 2)
+        await user.press("s")
+        assert user.row.split()[0] == "3"
+        await user.press("t")
+        assert (user.lines[1].split()[0], user.row.split()[:2]) == ("layer", ["3", "linear"])
+        await user.answer("e", "layers.parquet")
+        assert pd.read_parquet("layers.parquet")["layer"].tolist() == [0, 1, 2, 3]
+        await user.press("t")
         await user.answer("f", "common.in_channels == 1024")
         await user.answer("e", "flow.parquet")
         assert pd.read_parquet("flow.parquet")["macs"].tolist() == [macs[3]]

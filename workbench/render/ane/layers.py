@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 from itertools import groupby
 from math import prod
 
-from workbench.analysis.ane.layers.model import Layer, Operation, Shape, Source
+from workbench.analysis.ane.layers.model import Layer, Operation, Shape, Slice, Source
 from workbench.analysis.ane.layers.table import pair_text
 from workbench.core.text import count_of, printable
 from workbench.render.columns import aligned
@@ -13,7 +13,7 @@ from workbench.render.graph_lanes import Lanes
 
 __all__ = [
     *("HEADINGS", "TO_RIGHT", "lanes_of", "layer_cells", "layer_details", "layer_lines", "layer_summary"),
-    *("macs_total_text", "numbers_text", "operation_text", "shape_text", "source_text"),
+    *("macs_total_text", "numbers_text", "operation_text", "shape_text", "slice_text", "source_text"),
 ]
 
 HEADINGS = ("layer", "op", "input", "output", "activation", "MACs", "from", "tasks", "")
@@ -84,6 +84,12 @@ def layer_summary(layer: Layer) -> str:
     """Such as `conv 3x3 stride 2  128x56x56 -> 128x28x28  relu`."""
     shapes = f"{shape_text(layer.in_shape)} -> {shape_text(layer.out_shape)}"
     return "  ".join(filter(None, [operation_text(layer.operation), shapes, _activation_text(layer.operation)]))
+
+
+def slice_text(part: Slice, whole: Shape | None) -> str:
+    """Such as `channels 192-255`."""
+    spans = zip(Shape._fields, part.offset, part.shape or (), whole or (), strict=False)
+    return ", ".join(f"{axis} {numbers_text(range(at, at + size))}" for axis, at, size, full in spans if size != full)
 
 
 def source_text(source: Source) -> str:

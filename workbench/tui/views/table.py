@@ -35,6 +35,11 @@ class TableView(View):
         """The whole table. Runs in a thread."""
         raise NotImplementedError
 
+    @property
+    def table_name(self) -> str:
+        """Its table's name for an export."""
+        return self.title.lower()
+
     def heading(self) -> Line:
         """The line above the rows."""
         raise NotImplementedError
@@ -92,7 +97,7 @@ class TableView(View):
         if path.suffix.lower() == ".txt":
             super().export(path, progress)
         else:
-            self.run.export(path, self.title.lower(), where=self.filter_text or None, progress=progress)
+            self.run.export(path, self.table_name, where=self.filter_text or None, progress=progress)
 
     def on_line_list_chosen(self) -> None:
         if jump := self.here():

@@ -4,6 +4,7 @@ import math
 import re
 
 import pytest
+from support.runnable import SCRATCH, convolution, l2, load
 from support.tables import capture_file, program_file, program_run
 
 from workbench.analysis.ane.dataflow import dataflow_table, dataflow_totals
@@ -154,3 +155,34 @@ def test_the_first_generation_writes_all_that_its_figures_need(models):
             assert all(task["assumed"] is None or task["op"].startswith("reduce") for task in tasks), model["file"]
         if "h13/conv_k1" in model["file"]:
             assert tasks[0]["weight_memory_ratio"] == 0.5
+
+
+def test_sorting_puts_unknown_figures_first(tmp_path, mmio):
+    path = program_file(tmp_path / "a.hwx", "h16", [conv(), *[conv(out_channels=3)] * 21, conv(in_channels=0)])
+    lines = mmio("dataflow", path, "--sort", "macs", "--format", "csv")[1].splitlines()
+    assert [int(task["task"]) for task in csv.DictReader(lines)] == [22, *range(1, 22), 0]
+    chart = mmio("dataflow", path)[1].partition("counting unknown as largest")[2]
+    assert re.search(r"\n +22 +\? +\?\?\?", chart)
+    status, _, errors = mmio("dataflow", path, "--sort", "mac")
+    assert (status, "did you mean macs" in errors) == (2, True)
+
+
+def test_totals_by_layer_and_the_summary(tmp_path, mmio):
+    shape = (4, 4, 4)
+    tasks = [
+        convolution(shape, (2, 4, 4), result=(SCRATCH, 2 * 4 * 64)),
+        convolution(shape, (2, 4, 4), result=SCRATCH, offset=64),
+        convolution(shape, shape, src=SCRATCH, result=l2(0), offset=128),
+        convolution(shape, (0, 4, 4), src=l2(0), offset=192),
+    ]
+    run = load(tmp_path, "h16", tasks)
+    first, second, last = run.layer_dataflow().to_dict("records")
+    # Each slice fetches all of the input. Rows of 8 bytes take 64, as do 16 bytes of weights.
+    assert (list(first["tasks"]), first["macs"], first["dram_bytes"]) == ([0, 1], 16 * 16, 2 * 64 + 3 * 128)
+    assert (first["useful_weight_bytes"], first["useful_dram_bytes"]) == (32, 32 + 3 * 128)
+    assert first["stored_dram_bytes"] == 2 * 64 + 3 * 16 * 64
+    assert (second["output_to"], last["macs"], last["dram_bytes"]) == ("local", None, None)
+    out = mmio("dataflow", run.name, "--by", "layer", "--summary")[1]
+    assert ("MACs: >=512." in out, "macs leaves out 1 layer" in out, "conv" in out) == (True, True, False)
+    summary = json.loads(mmio("dataflow", run.name, "--by", "layer", "--summary", "--format", "json")[1])
+    assert ("layers" in summary, summary["totals"]["tasks"], summary["totals"]["macs"]) == (False, 4, None)

@@ -23,6 +23,7 @@ from workbench.render.ane.layers import (
     layer_summary,
     macs_total_text,
     shape_text,
+    slice_text,
     source_text,
 )
 from workbench.render.ane.weights import weight_lines
@@ -113,8 +114,8 @@ class LayersView(TableView):
         facts: list[tuple[str, str, Jump | int | None]] = [("? unknown", note, None) for note in layer.notes]
         for task in layer.tasks:
             part = parts.get(task) if len(parts) > 1 else None
-            place = f"  (from {', '.join(map(str, part.offset[1:4]))})" if part else ""
-            facts.append((f"task {task}", self.run.summary(task) + place, Jump(self.number, "task", task)))
+            place = f"{slice_text(part, layer.out_shape)}: " if part else ""
+            facts.append((f"task {task}", place + self.run.summary(task), Jump(self.number, "task", task)))
         for source in layer.sources:
             if source.layer is None:
                 facts.append((source.role, f"{source_text(source)}: {shape_text(source.shape)}", None))
