@@ -253,8 +253,14 @@ class Constants:
         self._require(task, "activation table is", table.constant)
         if table.base is None or table.base + TABLE_BYTES > len(self.data):
             raise task_error(task, f"its activation table is not within the {len(self.data):#x} bytes of constants")
+        stored = self.data[table.base : table.base + TABLE_BYTES]
+        if self._operands.table.with_weights.at(task):
+            for core, end in enumerate(self._operands[task].weights.offsets):
+                is_on = self._operands.fields.number(f"kernel_dma.coeff_enable[{core}]").at(task)
+                if is_on and (end is None or self.data[end - TABLE_BYTES : end] != stored):
+                    raise task_error(task, f"core {core} has another activation table than core 0")
         try:
-            return decode_table(self.data[table.base : table.base + TABLE_BYTES])
+            return decode_table(stored)
         except InputError as error:
             raise task_error(task, error.cause) from None
 

@@ -25,7 +25,7 @@ def machine_for(run: RunData) -> Machine:
     with naming_file(run):
         tasks = run.task_set
         if (streams := len(np.unique(tasks.stream))) > 1:
-            raise InputError(f"it holds {streams} programs, and only one can be run; export one first")
+            raise InputError(f"it holds {streams} task streams, and only a single program can be run")
         if tasks.faults:
             raise InputError("only a part of its tasks could be read, so it can't be run")
         return Machine(run.operands, run.program.container if run.program else None)

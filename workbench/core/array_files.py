@@ -1,5 +1,6 @@
 """NumPy's `.npy` and `.npz` files. Nothing in them is ever unpickled."""
 
+import lzma
 import os
 import zipfile
 import zlib
@@ -34,7 +35,7 @@ def _reading(path: str | os.PathLike[str], kind: str) -> Iterator[None]:
         yield
     except InputError:
         raise
-    except (*_DAMAGE, OSError, zipfile.BadZipFile, zlib.error) as error:
+    except (*_DAMAGE, OSError, zipfile.BadZipFile, zlib.error, lzma.LZMAError) as error:
         raise InputError(f"can't be read as {kind}: {str(error).partition(chr(10))[0][:200]}", path) from None
 
 

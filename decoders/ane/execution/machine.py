@@ -11,7 +11,7 @@ from captures.errors import InputError
 from decoders.ane.activation import Floats
 from decoders.ane.container import Container
 from decoders.ane.execution.arithmetic import Cores
-from decoders.ane.execution.memory import Memory, buffer_sizes, place_name
+from decoders.ane.execution.memory import CONSTANTS, Memory, buffer_sizes, place_name
 from decoders.ane.execution.ports import Inputs, find_ports, match_inputs, nchw
 from decoders.ane.execution.steps import Step, in_task, plan_steps
 from decoders.ane.operands import Operands
@@ -41,6 +41,10 @@ class Machine:
         views = [view for step in self.steps for tensor in (*step.sources, step.result) for view in tensor.views]
         buffer_sizes(views)
         written = {view.slot for step in self.steps for view in step.result.views}
+        if CONSTANTS in written:
+            raise InputError("its tasks write to the slot of its constants")
+        if container and len(container.constant_sections) > 1 and any(view.slot == CONSTANTS for view in views):
+            raise InputError("its tasks read a tensor from one of several sections of constants, which is not modelled")
         slots = {step.task: operands.weights.slot.at(step.task) for step in self.steps if step.is_convolution}
         self._computed = {task: slot for task, slot in slots.items() if slot is not None and slot in written}
         """The tasks whose weights an earlier task writes, each with their slot."""
@@ -63,6 +67,8 @@ class Machine:
         weights = dict(self._weights(constants, kernels))
         tables = dict(self._tables(constants, functions))
         memory = Memory(self._sizes)
+        if CONSTANTS in self._sizes:
+            memory.load(CONSTANTS, constants.data)
         for port, array in zip(self.inputs, arrays, strict=True):
             memory.write(port.view, array)
         result, kept = np.empty(0), {}

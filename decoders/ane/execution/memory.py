@@ -9,10 +9,22 @@ from numpy.typing import DTypeLike, NDArray
 
 from captures.errors import InputError
 
-__all__ = ["L2", "MAX_ELEMENTS", "MAX_MEMORY_BYTES", "TYPES", "Memory", "View", "buffer_sizes", "place_name"]
+__all__ = [
+    "CONSTANTS",
+    "L2",
+    "MAX_ELEMENTS",
+    "MAX_MEMORY_BYTES",
+    "TYPES",
+    "Memory",
+    "View",
+    "buffer_sizes",
+    "place_name",
+]
 
 L2 = -1
 """Stands where a buffer has its slot."""
+CONSTANTS = 1
+"""The slot in which tasks find the tensors that are part of the program."""
 MAX_ELEMENTS = 1 << 27
 MAX_MEMORY_BYTES = 1 << 30
 TYPES: dict[str, np.dtype[Any]] = {"fp16": np.dtype("<f2"), "int8": np.dtype("i1"), "uint8": np.dtype("u1")}
@@ -102,6 +114,11 @@ class Memory:
         for channels, stored in _lanes(self.data, view, view.type):
             stored[...] = tensor[:, channels]
         self.mark(view)
+
+    def load(self, slot: int, data: bytes) -> None:
+        """Fill a buffer from its start, as far as the data and the buffer both go."""
+        size = min(len(data), len(self.data[slot]))
+        self.data[slot][:size], self.written[slot][:size] = np.frombuffer(data, np.uint8, size), 0xFF
 
     def read(self, view: View) -> NDArray[Any]:
         """A copy of a tensor. Reading what nothing wrote is refused."""

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from support.runnable import OUT, SCRATCH, SIGMOID, B, convolution, load, random, task
+from support.runnable import OUT, SCRATCH, SIGMOID, B, activation, convolution, load, random, task
 
 import workbench
 from decoders.ane.weights import Constants, Kernel, KernelLayout
@@ -41,6 +41,14 @@ def test_on_h13_a_table_comes_before_the_weights(tmp_path):
     run = load(tmp_path, "h13", [(fields | {"kernel_dma.coeff_size[0]": 192}, slots)], SIGMOID + halves(5, 7))
     assert run.weights(0).ravel().tolist() == [5, 7]
     assert run.activation_table(0)([0]).tolist() == [0.5]
+
+
+def test_cores_with_different_tables_are_refused(tmp_path):
+    fields, slots = activation("h13", (2, 1, 1))
+    fields |= {"kernel_dma.coeff_enable[1]": 1, "kernel_dma.coeff_offset[1]": 128, "kernel_dma.coeff_size[1]": 128}
+    assert load(tmp_path, "h13", [(fields, slots)], SIGMOID * 2).activation_table(0)([0]).tolist() == [0.5]
+    with pytest.raises(workbench.InputError, match="task 0: core 1 has another activation table"):
+        load(tmp_path, "h13", [(fields, slots)], SIGMOID + bytes(128)).activation_table(0)
 
 
 def sliced(folder):

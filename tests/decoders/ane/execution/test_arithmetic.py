@@ -180,6 +180,15 @@ def test_a_table_may_be_given_by_name_as_a_function_or_as_stored(tmp_path, table
     close(workbench.execute(run, [X], weights={"task0.table": table}), sigmoid(X))
 
 
+@pytest.mark.parametrize("chip", ["h13", "h16"])
+def test_a_tensor_may_be_among_the_constants(tmp_path, chip):
+    tasks = [task("binary", SHAPE, src2=1, common__src2_broadcast=3, tile_src__plane_stride2=64)]
+    constants = np.repeat([1, 2, 3], 32).astype("<f2").tobytes()
+    close(workbench.execute(load(tmp_path, chip, tasks, constants), [X]), X + np.reshape([1, 2, 3], (3, 1, 1)))
+    with pytest.raises(workbench.InputError, match=r"task 0: it reads bytes of slot 1, .* nothing wrote"):
+        workbench.execute(load(tmp_path, chip, tasks, constants[:128]), [X])
+
+
 def test_given_constants_stand_for_those_of_the_file(tmp_path):
     run = load(tmp_path, "h13", [activation("h13", SHAPE)], bytes(128))
     close(workbench.execute(run, [X], constants=SIGMOID), sigmoid(X))
