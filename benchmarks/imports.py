@@ -109,11 +109,12 @@ def _write_log(path: Path, lines: int, line_of: Callable[[int, Access], str], ot
 
 
 def _import(log: Path, repeats: int) -> tuple[Measured, int, float]:
-    """The command's time and memory, its events, and the capture's bytes for each."""
+    """The command's time and memory, its accesses, and the capture's bytes for each."""
     output = log.with_suffix(".parquet")
     measured = run_command([MMIO, "import", log, "-o", output, "--force"], repeats)
-    events = len(Capture(output))
-    return measured, events, output.stat().st_size / events
+    capture = Capture(output)
+    kinds = capture.info.details["account"]["kinds"]
+    return measured, kinds["read"] + kinds["write"], output.stat().st_size / len(capture)
 
 
 def main() -> None:
@@ -131,7 +132,7 @@ def main() -> None:
                 baseline = run_python(loop, log, repeats=3)
                 measured, events, size = _import(log, repeats=3)
                 if events != int(baseline.output):
-                    sys.exit(f"{name}, {case}: {events} events, but the loop finds {baseline.output}")
+                    sys.exit(f"{name}, {case}: {events} accesses, but the loop finds {baseline.output}")
                 ratio = baseline.seconds / measured.seconds
                 figure = f"{ratio:.1f}x ({measured.seconds:.2f} s against {baseline.seconds:.2f} s), {size:.1f} B/event"
                 report(f"import {lines:,} {name} lines, {case}", figure, "3x", ratio >= 3)

@@ -2,7 +2,7 @@
 
 from tracers.logs.account import Account
 from tracers.logs.delimited import Table, read_table
-from tracers.logs.fields import Digits, Fields, Ignored, digits, note_of, unreadable
+from tracers.logs.fields import Digits, Fields, Ignored, Span, digits, note_of, unreadable
 from tracers.logs.maps import MappedRange, parse_maps
 from tracers.logs.pattern import Patterns
 from tracers.logs.reader import Evidence, LineReader, Reader
@@ -23,6 +23,7 @@ __all__ = [
     "Patterns",
     "Reader",
     "Rows",
+    "Span",
     "Table",
     "digits",
     "is_log",

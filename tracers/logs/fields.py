@@ -13,6 +13,7 @@ __all__ = [
     "Span",
     "digits",
     "note_of",
+    "text_of",
     "unreadable",
     "width_of",
 ]
@@ -69,6 +70,12 @@ def note_of(rest: str) -> str | None:
     rest = rest.strip().removesuffix("*/").rstrip()
     marker = _MARKER.match(rest)
     return rest[marker.end() if marker else 0 :] if rest.strip("\"'`,;|.)] ") else None
+
+
+def text_of(line: str, start: int) -> Span | str:
+    """The rest of a line, with single spaces."""
+    text = " ".join(line[start:].split())
+    return Span(start, start + len(text)) if text and line.startswith(text, start) else text
 
 
 def width_of(text: str, unit_bits: int = 8) -> int:

@@ -11,7 +11,7 @@ import numpy as np
 import pyarrow as pa
 
 from captures.events import PIECE
-from tracers.logs.fields import END, HEX, Fields, Ignored, Span, digits, note_of, unreadable, width_of
+from tracers.logs.fields import END, HEX, Fields, Ignored, Span, digits, note_of, text_of, unreadable, width_of
 from tracers.logs.m1n1_mailbox import Mailboxes
 from tracers.logs.m1n1_tracers import SPELLED, attrs_of_spelled, indices, pmgr_line, tracer_line
 from tracers.logs.maps import MappedRange
@@ -128,7 +128,7 @@ class M1n1Reader(LineReader):
         if spelled := rows.texts.get("spelled"):
             attrs = rows.text("attrs")
             codes = [attrs.code(text) if (text := attrs_of_spelled(word)) else -1 for word in spelled.words]
-            attrs.codes = np.maximum(attrs.codes, np.array(codes, np.int32)[spelled.codes])
+            attrs.codes = np.maximum(attrs.codes, np.array([*codes, -1], np.int32)[spelled.codes])
         self._mailboxes.refine(rows)
         self._drop_repeated_pins(rows)
 
@@ -160,7 +160,7 @@ def _logged(line: str) -> Fields | None:
         if tracer and not re.fullmatch("cpu[0-9]+", tracer) and (fields["cpu"] or re.search("@/|Tracer", tracer)):
             return fields | tracer_line(line, match.end(), tracer)
     if found := _HYPERVISOR.search(line):
-        return _origin(line, found.start())[0] | {"kind": "text", "name": " ".join(line[found.start() :].split())}
+        return _origin(line, found.start())[0] | {"kind": "text", "name": text_of(line, found.start())}
     return None
 
 

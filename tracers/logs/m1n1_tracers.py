@@ -5,7 +5,7 @@ import re
 from typing import Any
 
 from captures.events import PIECE
-from tracers.logs.fields import END, HEX, Fields, Ignored, Span, digits, note_of, unreadable, width_of
+from tracers.logs.fields import END, HEX, Fields, Ignored, Span, digits, note_of, text_of, unreadable, width_of
 
 __all__ = ["SPELLED", "attrs_of_spelled", "indices", "pmgr_line", "tracer_line"]
 
@@ -91,9 +91,9 @@ def tracer_line(line: str, at: int, tracer: str) -> Fields:
         }
     if "gpio" in tracer.lower() and (match := _PIN.match(line, at)):
         return _access(match, match["kind"]) | {"device": device, "width": 4, "name": match["name"], "pin": 2}
-    fields: Fields = {"kind": "text", "device": device, "name": " ".join(line[at:].split())}
+    fields: Fields = {"kind": "text", "device": device, "name": text_of(line, at)}
     if match := _ENDPOINT.match(line, at):
-        fields |= {"announced": int(match[1], 16), "endpoint_name": match[2]}
+        fields |= {"name": " ".join(line[at:].split()), "announced": int(match[1], 16), "endpoint_name": match[2]}
     return fields
 
 

@@ -183,8 +183,11 @@ def _columns(templates: list[_Template], template_of: Numbers, text: Numbers, st
         texts = TextColumn.of([template.texts.get(name) for template in templates])
         rows.texts[name] = TextColumn(texts.codes.take(template_of), texts.words)
     for name in set().union(*(template.spans for template in templates)):
-        spans = np.array([template.spans.get(name, (0, 0)) for template in templates])[template_of]
-        rows.texts[name] = _cut_out(text, spans + starts[:, None])
+        spans = np.array([template.spans.get(name, (0, 0)) for template in templates])
+        at = np.flatnonzero((spans[:, 1] > 0).take(template_of))
+        codes, words = _cut_out(text, spans[template_of[at]] + starts[at, None])
+        column = rows.text(name)
+        column.codes[at] = np.array([column.code(word) for word in words], np.int32)[codes]
     padded = np.concatenate((np.zeros(16, np.uint8), text))
     for name in set().union(*(template.numbers for template in templates)):
         packed = b"".join([template.numbers.get(name, _ABSENT) for template in templates])
@@ -200,12 +203,13 @@ def _columns(templates: list[_Template], template_of: Numbers, text: Numbers, st
     return rows
 
 
-def _cut_out(text: Numbers, spans: Numbers) -> TextColumn:
-    """The text between each row's two bounds."""
+def _cut_out(text: Numbers, spans: Numbers) -> tuple[Numbers, list[str]]:
+    """The texts between pairs of bounds: each one's number, and the distinct ones."""
+    if not len(spans):
+        return np.zeros(0, np.intp), []
     pieces = _as_lines(text, spans.astype(np.int32).ravel())  # and the gaps between them
     encoded = pieces.take(to_arrow(np.arange(0, len(pieces), 2))).dictionary_encode()
-    words = encoded.dictionary.cast(pa.string()).to_pylist()
-    return TextColumn(to_numpy(encoded.indices)[0].copy(), {word: code for code, word in enumerate(words)})
+    return _indices(encoded), encoded.dictionary.cast(pa.string()).to_pylist()
 
 
 def _split_and_blank(text: Numbers) -> tuple[Numbers, Numbers]:

@@ -36,6 +36,14 @@ def test_text_keeps_its_numbers_and_loses_its_prefix():
     ]
 
 
+def test_lines_of_one_shape_keep_their_own_text_and_fields():
+    numbers = [0x1A, 0xB2, 0x33]
+    log = read("".join(f"é{ASC}map {n:#x} bad\n{ASC}MMIO: W.4 A = {n:#x} (B={n:#x})\n{GOOD}" for n in numbers))
+    assert pick(log, "name")[::3] == [(f"map {n:#x} bad",) for n in numbers]
+    assert pick(log, "attrs")[1::3] == [(json.dumps({"fields": {"B": n}}),) for n in numbers]
+    assert pick(log, "name", "attrs")[2::3] == [(None, None)] * 3
+
+
 @pytest.mark.parametrize("chunk_bytes", [400, 1 << 20])
 def test_a_verbose_tracers_two_lines_are_one_message(monkeypatch, chunk_bytes):
     monkeypatch.setattr(source, "CHUNK_BYTES", chunk_bytes)
