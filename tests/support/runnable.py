@@ -1,5 +1,7 @@
 """Small programs that can be run, on any generation. Tensors have rows of 64 bytes and a slot each."""
 
+from functools import cache
+
 import numpy as np
 
 import register_db
@@ -16,6 +18,9 @@ _PLAIN = {
     "pe": ("scale", "pre_scale", "final_scale"),
     "ne": ("post_scale", "arg_select"),
 }
+
+
+_shipped = cache(register_db.load)
 
 
 def l2(base):
@@ -96,7 +101,7 @@ def buffer(kind, name, channels, height, width):
 
 def save(path, chip, tasks, constants=b"", words=None, buffers=None):
     """Write the tasks as an `.hwx`. Fields that the generation lacks are left out."""
-    db = register_db.load()
+    db = _shipped()
     layouts = [db.layout(space, db.chip(chip)) for space in ("header", "task")]
     built = []
     for fields, slots in tasks:
@@ -110,7 +115,7 @@ def save(path, chip, tasks, constants=b"", words=None, buffers=None):
 
 
 def load(folder, chip, tasks, constants=b"", words=None):
-    return workbench.load(save(folder / "program.hwx", chip, tasks, constants, words))
+    return workbench.load(save(folder / "program.hwx", chip, tasks, constants, words), db=_shipped())
 
 
 def random(*shape, seed=0):

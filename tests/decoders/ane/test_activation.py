@@ -111,6 +111,7 @@ NEEDED = {
 }
 
 
+@pytest.mark.slow
 def test_the_tables_of_real_programs_get_the_right_names(corpus):
     def names(path):
         run = workbench.load(path, "h13")

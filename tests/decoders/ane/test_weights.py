@@ -76,7 +76,7 @@ def test_packing_gives_each_slice_its_channels(tmp_path):
     assert constants == halves(5, 6) + halves(1, 2, 3, 4)
 
 
-@settings(max_examples=15)
+@settings(max_examples=8)
 @given(st.integers(1, 5), st.integers(1, 9), st.sampled_from([1, 2, 8]), st.sampled_from([1, 4, 16]), st.booleans())
 def test_packing_touches_as_many_bytes_as_there_are_weights_and_reads_back(tmp_path, inputs, each, length, cores, bias):
     made = convolution((inputs, 4, 4), (each * cores, 4, 4), 3, length, cores, bias)

@@ -8,20 +8,15 @@ import workbench
 from workbench.api.execution import machine_for
 
 
-@pytest.mark.parametrize(
-    "chosen",
-    [lambda file: "/hwx/" in file or "/whole/" in file, pytest.param(lambda file: True, marks=pytest.mark.slow)],
-    ids=["whole files", "all"],
-)
-def test_each_program_computes_its_model(corpus, chosen):
+@pytest.mark.slow
+def test_each_program_computes_its_model(corpus):
     errors = {}
     for file, chip in with_known_models(corpus).items():
-        if chosen(file):
-            run = workbench.load(corpus / file, chip)
-            case = case_for(corpus, file, run)
-            (output,) = workbench.execute(run, by_slot(machine_for(run), case), weights=case.weights)
-            errors[file] = case.error(output), case.tolerance
-    assert len(errors) >= 14
+        run = workbench.load(corpus / file, chip)
+        case = case_for(corpus, file, run)
+        (output,) = workbench.execute(run, by_slot(machine_for(run), case), weights=case.weights)
+        errors[file] = case.error(output), case.tolerance
+    assert len(errors) == len(listed(corpus)) - 3
     assert {file: error for file, (error, tolerance) in errors.items() if error > tolerance} == {}
 
 

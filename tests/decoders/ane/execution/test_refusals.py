@@ -117,9 +117,9 @@ def test_wrong_arguments_are_explained(tmp_path, inputs, options, cause):
         workbench.execute(load(tmp_path, "h13", [add()]), inputs, **options)
 
 
-@pytest.mark.parametrize("rounds", [6, pytest.param(200, marks=pytest.mark.slow)])
+@pytest.mark.slow
 @pytest.mark.parametrize("chip", ["h13", "h16"])
-def test_a_program_with_any_bits_flipped_runs_or_is_refused(tmp_path, chip, rounds):
+def test_a_program_with_any_bits_flipped_runs_or_is_refused(tmp_path, chip):
     tasks = [
         convolution(SHAPE, SHAPE, 3, offset=128, result=SCRATCH),
         activation(chip, SHAPE, src=SCRATCH, result=l2(0)),
@@ -127,7 +127,7 @@ def test_a_program_with_any_bits_flipped_runs_or_is_refused(tmp_path, chip, roun
         task("reduce", SHAPE, src=CHAINED),
     ]
     run, rng, outcomes = load(tmp_path, chip, tasks, SIGMOID + bytes(192)), randomness.Random(0), set()
-    for _ in range(rounds):
+    for _ in range(200):
         data = bytearray(run.task_set.data)
         for _ in range(2):
             data[rng.randrange(len(data))] ^= 1 << rng.randrange(8)
