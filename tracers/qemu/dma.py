@@ -37,7 +37,7 @@ _WRITE = re.compile(
     rb"size (?P<width>[1248]) name '(?P<region>[^']*)'"
 )
 _VFIO_WRITE = re.compile(
-    rb"vfio_region_write +\((?P<region>[^\s+]+)\+(?P<offset>0x[0-9a-f]+), (?P<value>0x[0-9a-f]+), (?P<width>[1248])\)"
+    rb"vfio_region_write +\((?P<region>[^,]+?)\+(?P<offset>0x[0-9a-f]+), (?P<value>0x[0-9a-f]+), (?P<width>[1248])\)"
 )
 _POINT = re.compile(rb"(?:\d+@[\d.]+:|\S+Z )?(\w+)(?: |$)")
 _MAX_REMEMBERED = 1 << 16

@@ -77,6 +77,7 @@ def ping(folder, card, *options):
     (folder / "mydb").mkdir()
     (folder / "mydb/e1000.toml").write_text(re.search("<<'END'\n(.*?)\nEND", MANUAL.read_text(), re.DOTALL)[1])
     network = ["-netdev", "user,id=n,restrict=on", "-device", f"{card},netdev=n,romfile=", *options]
+    network += ["-trace", "-memory_region_ops_read"]  # U-Boot polls for the link some 400,000 times
     typed = "\n\n\nsetenv ethaddr 52:54:00:12:34:56; setenv ipaddr 10.0.2.15; ping 10.0.2.2; poweroff\n"
     status, out, _ = record(folder, "--dma", "--db", "mydb", "--", *BOARD, *network, typed=typed)
     assert status == 0 and "10.0.2.2 is alive" in out

@@ -6,6 +6,7 @@ from importlib.resources import files
 import pytest
 from support.qemu import BOARD, HAS_QEMU, record, recorded, start, wait_for_events
 
+import workbench
 from captures.recovery import open_capture
 
 needs_qemu = pytest.mark.skipif(not HAS_QEMU, reason="needs qemu-system-arm and u-boot-qemu")
@@ -47,6 +48,7 @@ def test_an_nvme_read_is_recorded_as_qemu_logs_it(folder):
 
 
 @needs_qemu
+@pytest.mark.filterwarnings("ignore::workbench.Notice")
 @pytest.mark.parametrize("device", ["virtio-blk-device", "virtio-blk-pci,ioeventfd=off", "virtio-blk-pci"])
 def test_a_virtio_read_is_recorded_without_the_serial_port(folder, device):
     typed = "\n\n\nvirtio scan\nvirtio read 0x41000000 0 8\npoweroff\n"
@@ -61,12 +63,13 @@ def test_a_virtio_read_is_recorded_without_the_serial_port(folder, device):
         assert next(event["name"] for event in events if event["kind"] == "queue") == "kick"
     else:
         assert all(events[event["link"]]["kind"] == "write" for event in submits)
-    assert len(submits) <= sum(event["value"] for event in events if event["name"] == "complete")
+    assert workbench.load(folder / "run.parquet").jobs().completion.notna().all()
 
 
 @needs_qemu
-def test_ctrl_c_seals_a_polling_guest(folder):
-    with start(folder, "--", *BOARD, *NVME) as process:
+@pytest.mark.parametrize("options", [[], pytest.param(["--dma"], marks=pytest.mark.slow)], ids=["plain", "dma"])
+def test_ctrl_c_seals_a_polling_guest(folder, options):
+    with start(folder, *options, "--", *BOARD, *NVME) as process:
         process.stdin.write("\n\n\n")
         process.stdin.flush()
         wait_for_events(folder, 20_000)
@@ -75,7 +78,8 @@ def test_ctrl_c_seals_a_polling_guest(folder):
     assert not (folder / "run.parquet.journal").exists()
     info = open_capture(folder / "run.parquet").info
     assert info.details["account"]["events"] >= 20_000
-    assert not (info.recovered or info.notices)
+    assert not info.recovered
+    assert [notice.partition(":")[0] for notice in info.notices] == ["--dma recorded nothing"] * len(options)
 
 
 def test_the_sample_is_a_real_nvme_read_with_no_path_in_it():
