@@ -121,7 +121,7 @@ class Labels:
 
     def is_(self, *names: str) -> Mask:
         """Where the word is known to be one of these."""
-        return self.among(*names).filled(0) != 0
+        return self.among(*names).filled(0).astype(np.bool_)
 
     def meaning(self, function: Callable[[str], int | None]) -> Figure:
         """A number for each word. None is unknown."""

@@ -119,9 +119,9 @@ def _read(file: BinaryIO, path: Path, wanted: str | None, db: Database, chip: Ch
     chip = chip if chip.generation else db.chip(generation.name)
     tasks = TaskSet(framing_of(generation), [stream])
     faults += [_in_file(fault, start) for fault in tasks.faults.values()]
-    announced = container.task_count if container.format == "hwx" and generation.framing == "packed" else None
-    if announced and not faults and (found := len(TaskSet(tasks.framing, [Stream(data)]))) > announced:
-        faults.append(fault_at(start + len(tasks.data), f"it has {found} tasks, but {announced} were announced"))
+    has_more = container.format == "hwx" and not faults and data[len(tasks.data) :].strip(b"\0")
+    if has_more and (found := len(TaskSet(tasks.framing, [Stream(data, container.first_size)]))) > len(tasks):
+        faults.append(fault_at(start + len(tasks.data), f"it has {found} tasks, but {len(tasks)} were announced"))
     if faults and not (partial and len(tasks)):
         raise InputError(faults[0].cause + (f" ({_PARTIAL_HINT})" if len(tasks) else ""), place=faults[0].place)
     notices = [f"read in part, up to task {len(tasks) - 1}: {fault}" for fault in faults]

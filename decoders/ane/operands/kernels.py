@@ -49,7 +49,8 @@ class TableColumns:
 
     @cached_property
     def slot(self) -> Figure:
-        return self._either(*(self._fields.slot(f"kernel_dma.{base}", _SLOT) for base in ("lut_base", "base")))
+        slot = self._fields.slot
+        return self._either(slot("kernel_dma.lut_base", _SLOT), slot("kernel_dma.base", _SLOT))
 
     @cached_property
     def constant(self) -> Figure:

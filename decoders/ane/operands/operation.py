@@ -70,7 +70,12 @@ class OperationColumns:
         reduction = pe_op.among("sum_of_squares").choose(
             _CODE["reduce_sum_of_squares"], self._summing(pool_mode, _REDUCTIONS, plane)
         )
-        cases = {"ne": self._core_operation(window), "binary": binary, "unary": unary, "pool": pool}
+        cases: dict[str, Figure | int] = {
+            "ne": self._core_operation(window),
+            "binary": binary,
+            "unary": unary,
+            "pool": pool,
+        }
         cases |= {"reduce": reduction, "binary_reduce": reduction}
         return Labels(self.task_type.select({**cases, "gain_offset": _CODE["gain_offset"]}), _NAMES)
 
@@ -88,7 +93,7 @@ class OperationColumns:
         unity = is_copy.choose(_CODE["copy"], _CODE["unity_conv"])
         conv = fields.labels("ne.kernel_mode").select({"weights": _CODE["conv"], "unity": unity})
         conv = fields.number("ne.max_pool", 0).choose(_CODE["max_pool"], conv)
-        return mode.select({"conv": conv, "bypass": _CODE["copy"]} | {name: _CODE[name] for name in _OTHER_CORE_MODES})
+        return mode.select({"conv": conv, "bypass": _CODE["copy"], **{name: _CODE[name] for name in _OTHER_CORE_MODES}})
 
     @cached_property
     def has_weights(self) -> Figure:

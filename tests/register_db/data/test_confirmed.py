@@ -277,7 +277,8 @@ def test_every_confirmed_place_has_a_check(corpus, models, chip):
         placed.field.name
         for space in ("header", "task")
         for placed in db.layout(space, chip).fields.values()
-        if placed.place.status == "confirmed"
+        # tests/decoders/ane/execution/test_evidence.py checks those that cite running.
+        if placed.place.status == "confirmed" and "execution" not in placed.place.sources
     }
     # Nearly any bits read as zero or false, so such a check confirms nothing.
     checked = {
