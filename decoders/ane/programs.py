@@ -21,7 +21,7 @@ from register_db import Chip, Database, DatabaseError
 from register_db.model.chips import Generation
 from register_db.model.definitions import TASK
 
-__all__ = ["Program", "read_program", "split_stream", "stray_addresses"]
+__all__ = ["Program", "is_same_file", "read_program", "split_stream", "stray_addresses"]
 
 _TASKS_TO_DETECT_BY = 64
 _LONGEST_PADDING = 16
@@ -68,6 +68,12 @@ def split_stream(path: str | os.PathLike[str]) -> tuple[Path, str | None]:
     """`model.hwx#1` as a file and one of its streams, unless a file has that very name."""
     file, mark, stream = os.fspath(path).rpartition("#")
     return (Path(file), stream) if mark and os.path.isfile(file) and not os.path.lexists(path) else (Path(path), None)
+
+
+def is_same_file(source: str | os.PathLike[str], output: str | os.PathLike[str]) -> bool:
+    """Whether writing `output` would replace an input, which may be named with one of its streams."""
+    file = split_stream(source)[0]
+    return file.exists() and os.path.exists(output) and file.samefile(output)
 
 
 def read_program(
