@@ -9,7 +9,7 @@ import numpy as np
 import pyarrow as pa
 
 from captures.arrays import Mask, Numbers
-from decoders.messages.found import binary_column, ramps
+from decoders.messages.byte_rows import binary_column, ramps
 from register_db.model.queues import Signal
 
 __all__ = ["Accesses", "Contents", "Filling"]
@@ -111,7 +111,11 @@ class Filling:
             cells[gaps[old]] = self._earlier[0].view(cells.dtype)[cell[old]]
             known[gaps[old]] = self._earlier[1].reshape(-1, unit)[cell[old]]
         return Contents(
-            cells.view(np.uint8), known.ravel(), starts * unit, sizes, (self._seq[kept], self._moment[kept])
+            cells.view(np.uint8),
+            known.ravel(),
+            starts * unit,
+            sizes,
+            (self._seq[kept], self._moment[kept].astype(np.int32)),
         )
 
     def _last_access(self, cell: Numbers, before: Numbers) -> Numbers:

@@ -10,7 +10,8 @@ from captures.arrays import Numbers, text_codes, to_arrow, to_numpy
 from captures.events import KINDS
 from captures.store import Capture
 from decoders.messages.assembly import Accesses
-from decoders.messages.found import Found, Route, binary_column
+from decoders.messages.byte_rows import binary_column
+from decoders.messages.found import Found, Route
 from decoders.messages.readers import Reader, reader_for
 from decoders.messages.routing import Held, Router
 from decoders.mmio.accesses import NAMING_COLUMNS, WRITE, Locator, kind_codes

@@ -1,6 +1,6 @@
 """All the messages of a capture, as columns."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import cached_property
 
@@ -9,8 +9,9 @@ import pyarrow as pa
 
 from captures.arrays import Mask, Numbers, coded_text, factorize, rows_by_key, to_arrow
 from decoders.columns import decode_column, natural_values
+from decoders.messages.byte_rows import ByteRows, binary_column
 from decoders.messages.formats import Part, byte_range
-from decoders.messages.found import Found, binary_column, binary_parts, ramps
+from decoders.messages.found import Found
 from decoders.messages.message import Message, MessageKind
 from register_db import Chip, Database, Placed
 from register_db.model.queues import FROM_DEVICE, RING_NUMBER, TO_DEVICE, IndexData
@@ -19,22 +20,6 @@ __all__ = ["MessageSet"]
 
 _MAX_NAMES = 4096
 """A selector with more unnamed values than this is no selector, and they get no names of their own."""
-_SLACK = pa.Array.from_buffers(pa.large_binary(), 1, [None, pa.py_buffer(np.array([0, 16])), pa.py_buffer(bytes(16))])
-_HASHED_AT_A_TIME = 1 << 20
-
-
-class _Bytes:
-    """A column of bytes, from which a word can be read at any place."""
-
-    def __init__(self, pieces: Sequence[pa.Array], order: Numbers) -> None:
-        # The slack lets a word start at the last byte.
-        self.column = pa.concat_arrays([*pieces, _SLACK]).take(to_arrow(np.append(order, len(order))))
-        self.flat, edges = binary_parts(self.column)
-        self.starts, self.sizes = edges[:-2], np.diff(edges[:-1])
-
-
-def _words(flat: Numbers) -> Numbers:
-    return np.ndarray((len(flat) - 7,), "<u8", flat, strides=(1,))
 
 
 class MessageSet:
@@ -55,13 +40,13 @@ class MessageSet:
         seq = np.concatenate([np.zeros(0, np.int64), *(some.seq for some in found)])
         order = np.argsort(seq, kind="stable")
         self.seq: Numbers = seq[order]
-        self._data = _Bytes([some.data for some in found], order)
+        self._data = ByteRows([some.data for some in found], order)
         self.size: Numbers = self._data.sizes
         self._missing = None
         if any(some.missing is not None for some in found):
             nothing = [np.zeros(len(some.seq), np.int64) for some in found]
             masks = (some.missing or binary_column(n[:0], n, n) for some, n in zip(found, nothing, strict=True))
-            self._missing = _Bytes(list(masks), order)
+            self._missing = ByteRows(list(masks), order)
         self._numbers: dict[str, Numbers] = {}
         for name in {name for some in found for name in some.numbers}:
             absent = (np.full(count, 0 if name == "origin" else -1) for count in counts)
@@ -132,21 +117,21 @@ class MessageSet:
             return np.zeros(len(rows), np.uint64), np.zeros(len(rows), np.bool_)
         present = (first - origin >= 0) & (end - origin <= self.size[rows])
         start, shift = (first - origin) * present, np.uint64(8 * (first - placed.addr))
-        words = _words(self._data.flat)[self._data.starts[rows] + start] << shift
+        words = self._data.words(rows, start) << shift
         if self._missing:
             holed = np.flatnonzero(present & (self._missing.sizes[rows] > 0))
-            lacking = _words(self._missing.flat)[self._missing.starts[rows[holed]] + start[holed]] << shift
+            lacking = self._missing.words(rows[holed], start[holed]) << shift
             present[holed] = lacking & np.uint64(placed.place.mask) == 0
         return words, present
 
-    def words_at(self, rows: Numbers, start: int, size: int) -> tuple[Numbers, Numbers]:
+    def held_words(self, rows: Numbers, start: int, size: int) -> tuple[Numbers, Numbers]:
         """Those of some messages that hold any of `size` bytes from `start` on, and the value of these bytes."""
         rows = rows[self.size[rows] > start]
         beyond = (64 - 8 * np.minimum(self.size[rows] - start, size)).astype(np.uint64)
-        values = _words(self._data.flat)[self._data.starts[rows] + start] << beyond >> beyond
+        values = self._data.words(rows, start) << beyond >> beyond
         if self._missing:
             is_held = self._missing.sizes[rows] == 0
-            lacking = _words(self._missing.flat)[self._missing.starts[rows[~is_held]] + start]
+            lacking = self._missing.words(rows[~is_held], start)
             is_held[~is_held] = ~lacking << beyond[~is_held] != 0
             rows, values = rows[is_held], values[is_held]
         return rows, values
@@ -197,7 +182,7 @@ class MessageSet:
         having, start, count = self._among(space, rows)
         position = np.full(count, -1)
         if not len(having) or not self.parts[space].length:
-            return pa.nulls(count, pa.binary())
+            return pa.nulls(count, pa.large_binary())
         first, ends, present = self._payload_ends(self.parts[space], having)
         having, sizes = having[present], self.size[having[present]]
         firsts = np.minimum(first, sizes)
@@ -205,14 +190,14 @@ class MessageSet:
             self._data.flat, self._data.starts[having] + firsts, np.minimum(ends[present], sizes) - firsts
         )
         position[having - start] = np.arange(len(having))
-        return pieces.take(to_arrow(position, position >= 0)).cast(pa.binary())
+        return pieces.take(to_arrow(position, position >= 0))
 
     def column(self, name: str, rows: slice = slice(None)) -> pa.Array:
         """One of the columns that every message has, or a field by its full name."""
         if name in ("device", "queue", "direction", "name"):
             return coded_text(self.kind[rows], [getattr(kind, name) for kind in self.kinds])
         if name == "data":
-            return self._data.column[: len(self)][rows].take(to_arrow(np.arange(len(self.seq[rows])))).cast(pa.binary())
+            return self._data.column[rows]
         if name == "failed":
             return to_arrow(self.failed[0][rows], self.failed[1][rows])
         if name in ("seq", "link", "size", "first_seq", "done", "reply", "ring", "index"):
@@ -328,18 +313,31 @@ class MessageSet:
         same = range(*np.searchsorted(self.seq, [sent, sent + 1]))
         return [each for each in same if each == row or seq in (sent, self.last_seq[each])]
 
-    def digests(self, volatile: bool = False) -> Numbers:
-        """A hash of each one's bytes. The bits of volatile fields count only if `volatile` is set."""
+    def words_at(self, rows: Numbers, start: int) -> Numbers:
+        """Eight bytes from an offset that lies inside each of some messages."""
+        return self._data.words(rows, start)
+
+    @property
+    def ring(self) -> Numbers:
+        """The number of each one's ring."""
+        return self._numbers.get("ring", np.full(len(self), -1))
+
+    def digests(
+        self, is_ignored: Callable[[Placed], bool] | None = None, cleared: Sequence[tuple[Numbers, int, int]] = ()
+    ) -> Numbers:
+        """A hash of each one's bytes, without some fields, and without some rows' bytes from a start for a size."""
         flat = self._data.flat.copy()
-        for part in () if volatile else self.parts.values():
-            for placed in (each for each in part.layout.fields.values() if each.field.volatile):
+        for rows, start, size in cleared:
+            flat[self._data.starts[rows, None] + np.arange(start, start + size)] = 0
+        for part in self.parts.values() if is_ignored else ():
+            for placed in filter(is_ignored, part.layout.fields.values()):
                 rows, (first, end) = self.field_words(placed)[0], byte_range(placed)
                 starts = self._data.starts[rows] - self.origin[rows]
                 for addr in range(first, end):
                     flat[starts + addr] &= 0xFF & ~(placed.place.mask >> 8 * (addr - placed.addr))
-        digests = _digests(flat, self._data.starts, self.size)
+        digests = self._data.digests(flat)
         if self._missing:
-            digests += _digests(self._missing.flat, self._missing.starts, self._missing.sizes) * np.uint64(3)
+            digests += self._missing.digests(self._missing.flat) * np.uint64(3)
         return digests
 
 
@@ -352,20 +350,3 @@ def _groups(rows: Numbers, numbers: Numbers, named: set[int]) -> list[tuple[int 
         rest, rows, (codes, distinct) = [(None, rows[~is_named])], rows[is_named], factorize(numbers[is_named])
     keys = codes.astype(np.min_scalar_type(len(distinct)))  # short keys are sorted by radix
     return [*zip(distinct.tolist(), rows_by_key(rows, keys), strict=True), *rest]
-
-
-def _digests(flat: Numbers, starts: Numbers, sizes: Numbers) -> Numbers:
-    """0 for no bytes."""
-    digests, counts = sizes.astype(np.uint64), (sizes + 7) // 8
-    edges = np.flatnonzero(np.diff(np.cumsum(counts) // _HASHED_AT_A_TIME, prepend=-1))
-    for first, last in zip(edges.tolist(), [*edges[1:].tolist(), len(sizes)], strict=False):
-        row, step = ramps(counts[first:last])
-        row += first
-        beyond = (8 * np.maximum(8 * step + 8 - sizes[row], 0)).astype(np.uint64)
-        mixed = (_words(flat)[starts[row] + 8 * step] << beyond) + (step + 1).astype(np.uint64) * np.uint64(
-            0x9E3779B97F4A7C15
-        )
-        for shift, factor in ((30, 0xBF58476D1CE4E5B9), (27, 0x94D049BB133111EB), (31, 1)):  # SplitMix64's finaliser
-            mixed = (mixed ^ mixed >> np.uint64(shift)) * np.uint64(factor)
-        np.add.at(digests, row, mixed)
-    return digests

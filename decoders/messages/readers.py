@@ -8,8 +8,9 @@ import numpy as np
 from captures.arrays import Mask, Numbers
 from decoders.columns import natural_values
 from decoders.messages.assembly import Accesses, Contents, Filling
+from decoders.messages.byte_rows import binary_column
 from decoders.messages.formats import byte_range, message_format
-from decoders.messages.found import Found, Route, binary_column
+from decoders.messages.found import Found, Route
 from register_db import Chip, Database
 from register_db.model.queues import FROM_DEVICE, TO_DEVICE, Address, IndexData, Queue, RegisterWindow, WordPair
 
@@ -113,7 +114,10 @@ class _WindowReader(Reader):
         filling.leave()
         # A doorbell that may have any value says something that its message doesn't hold.
         if self._window.doorbell.mask == (1 << 64) - 1:
-            found.carriers = np.append(found.carriers[0], rung), np.append(found.carriers[1], np.arange(len(rung)))
+            found.carriers = (
+                np.append(found.carriers[0], rung),
+                np.append(found.carriers[1], np.arange(len(rung), dtype=np.int32)),
+            )
         yield found
         yield from self._answers(whole, rung)
         self._last_rung = int(rung[-1])

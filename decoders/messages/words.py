@@ -36,7 +36,7 @@ def _column(messages: MessageSet, kind: MessageKind, rows: Numbers, addr: int, s
     fields, named = [field for found, _ in layouts for field in found], 0
     for _, mask in layouts:
         named |= mask
-    return WordColumn(kind, kind.space_at(addr), addr, size, *messages.words_at(rows, start, size), fields, named)
+    return WordColumn(kind, kind.space_at(addr), addr, size, *messages.held_words(rows, start, size), fields, named)
 
 
 def word_columns(messages: MessageSet) -> Iterator[list[WordColumn]]:

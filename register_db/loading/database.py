@@ -13,6 +13,7 @@ from register_db.files import cache
 from register_db.files.entries import Entry, parse_entries
 from register_db.files.selection import SHIPPED, parse_basis
 from register_db.history.revisions import state_hash
+from register_db.loading.ane.firmware_queue import with_firmware_queue
 from register_db.loading.builder import Builder
 from register_db.loading.checks import find_faults
 from register_db.model.chips import UNKNOWN_CHIP, Chip
@@ -32,7 +33,7 @@ class Database:
 
     def __init__(self, layers: Sequence[Mapping[str, str]], check: bool = True) -> None:
         unreadable: list[DatabaseError] = []
-        built = self.built = Builder([_entries(layer, unreadable) for layer in layers])
+        built = self.built = Builder(with_firmware_queue([_entries(layer, unreadable) for layer in layers]))
         built.faults[:0] = unreadable
         self.stacks = built.stacks
         self.sources = built.sources
@@ -136,6 +137,12 @@ class Database:
         for name in ("fields", "registers", "revision"):
             vars(db).pop(name, None)
         db.devices = {name: db._device_within_basis(device) for name, device in self.devices.items()}
+        db.queues = {
+            name: queue
+            for name, queue in self.queues.items()
+            if all(self.sources[source].basis in allowed for source in queue.sources)
+        }
+        db.structures = {name: s for name, s in self.structures.items() if name in db.queues or name not in self.queues}
         return db
 
     def _device_within_basis(self, device: Device) -> Device:

@@ -28,7 +28,9 @@ StatusFilter = Annotated[
 
 @app.command("show")
 def show(
-    name: Annotated[str | None, typer.Argument(help="A field, register, block or device; by default all.")] = None,
+    name: Annotated[
+        str | None, typer.Argument(help="A field, register, block, device or queue; by default all.")
+    ] = None,
     chip: ChipsOption = None,
     status: StatusFilter = None,
     basis: BasisFilter = None,
@@ -45,10 +47,27 @@ def show(
         print_json({"revision": known.revision, "fields": [field_data(known, field) for field in fields]})
     elif name and "." in name and fields:
         print_lines(line for field in fields for line in _field_lines(known, field))
+    elif name in known.structures:
+        print_lines(_declaration(known, name or ""))
+        print_lines(_listing(known, fields) if fields else ())
     elif fields:
         print_lines(_listing(known, fields))
     else:
         warn(f"{name or 'the database'} has no place" + (" that fits" if chip or status or known.basis else ""))
+
+
+def _declaration(db: Database, name: str) -> Iterator[str]:
+    """A queue or a structure as TOML, with the layouts that continue it."""
+    from register_db.files.toml_text import table_text
+    from register_db.loading.stacks import merged
+
+    kind = "queue" if name in db.queues else "structure"
+    if stack := db.stacks[kind].get(name):
+        yield from map(printable, table_text(f"{kind}.{name}", merged(stack).table).splitlines())
+    for layout in db.structures.values():
+        if layout.extends == name:
+            yield f"# {', '.join(map(hex, layout.ids))} goes on as {layout.name}"
+    yield ""
 
 
 @app.command("search")

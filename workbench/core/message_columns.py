@@ -36,7 +36,7 @@ MESSAGE_COLUMNS = ("seq", "device", "queue", "direction", "name", "data", "link"
 MESSAGE_TYPES: dict[str, pa.DataType] = {
     "seq": pa.int64(),
     **dict.fromkeys(("device", "queue", "direction", "name"), TEXT),
-    "data": pa.binary(),
+    "data": pa.large_binary(),
     **dict.fromkeys(("link", "reply", "done", "time_ns", "first_seq", "size", "ring", "index"), pa.int64()),
     "failed": pa.bool_(),
 }

@@ -6,13 +6,13 @@ from typing import Any, NamedTuple
 import pyarrow as pa
 
 from captures.events import CUT_SHORT, PIECE, UNMAPPED
+from decoders.messages.text import format_fields, message_detail
 from decoders.mmio.address_map import Target
 from decoders.words import short_name
 from workbench.core.message_columns import messages_in, selector_name
 from workbench.core.run import RunData
 from workbench.core.text import count_of, printable
 from workbench.render.line_fields import format_line_fields
-from workbench.render.messages import format_fields, message_detail
 
 __all__ = ["EventText", "describe_batch", "describe_event", "format_fields"]
 

@@ -1,20 +1,17 @@
 """A message in words, and as plain data."""
 
-from collections.abc import Iterable
 from typing import Any, NamedTuple
 
 from decoders.messages.message import Message
 from decoders.messages.message_set import MessageSet
-from decoders.words import short_name
-from register_db import Placed, Value
+from decoders.messages.text import message_detail
 from register_db.model.queues import FROM_DEVICE, TO_DEVICE
 from workbench.core.text import printable
 from workbench.render.json_lines import json_value
 
-__all__ = ["MessageText", "describe_message", "format_fields", "message_data", "message_detail", "message_text"]
+__all__ = ["MessageText", "describe_message", "message_data", "message_text"]
 
 _ARROWS = {TO_DEVICE: ">", FROM_DEVICE: "<", None: " "}
-_WORDS_SHOWN = 16
 
 
 class MessageText(NamedTuple):
@@ -30,36 +27,6 @@ class MessageText(NamedTuple):
 
     def __str__(self) -> str:
         return f"{self.arrow} {self.device:<12} {self.queue:<12} {self.name}  {self.detail}".rstrip()
-
-
-def format_fields(fields: Iterable[tuple[Placed, Value]], indexed: bool = True) -> str:
-    """Such as `queue=4 priority=2`."""
-    names = ((short_name(placed), placed.format(value)) for placed, value in fields)
-    return " ".join(
-        f"{name if indexed else name.partition('[')[0] + '?' * name.endswith(']?')}={text}" for name, text in names
-    )
-
-
-def _words(message: Message) -> str:
-    """Its bytes as 32-bit words, with `??` for a byte that no access gave."""
-    shown, missing = message.data[: 4 * _WORDS_SHOWN], message.missing
-    digits = ["??" if missing >> 8 * at & 1 else f"{byte:02x}" for at, byte in enumerate(shown)]
-    words = ("".join(reversed(digits[at : at + 4])) for at in range(0, len(digits), 4))
-    return f"[{' '.join(words)}{' ...' * (len(message.data) > len(shown))}]"
-
-
-def message_detail(message: Message, nonzero: bool = False, words: bool = True) -> str:
-    """Its fields, then its words if they have bits without a name. An array's zero elements are left out."""
-    selectors = {part.selector.name for part in message.kind.parts if part.selector}
-    name = message.kind.name
-    fields = format_fields(
-        (placed, value)
-        for placed, value in message.values
-        if (value or not (nonzero or placed.index))
-        and not (placed.name in selectors and (value == name or name == f"{placed.raw(placed.encode(value)):#x}"))
-    )
-    has_more = words and (message.missing or not message.fields or next(message.unknown_ranges(), None))
-    return "  ".join(filter(None, (fields, _words(message) if has_more and message.data else "")))
 
 
 def message_text(message: Message) -> str:

@@ -171,8 +171,8 @@ class MessageScope(Scope):
                 kinds = (each for run in runs for each in run.message_set.kinds)
                 return list(dict.fromkeys(filter(None, (getattr(each, name, None) for each in kinds))))
 
-            return Operand("bytes") if kind == pa.binary() else _operand(kind, seen, known.get(name, ()))
+            return Operand("bytes") if kind == pa.large_binary() else _operand(kind, seen, known.get(name, ()))
 
-        types = MESSAGE_TYPES | dict.fromkeys(payload_names(databases), pa.binary())
+        types = MESSAGE_TYPES | dict.fromkeys(payload_names(databases), pa.large_binary())
         self.columns |= {name: operand(name, kind) for name, kind in types.items()}
         self.columns["direction"] = Operand("text", DIRECTIONS)

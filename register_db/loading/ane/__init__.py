@@ -1,0 +1,1 @@
+"""What loading knows of the Neural Engine."""
