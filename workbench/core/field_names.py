@@ -1,11 +1,11 @@
 """From a name that a user typed to its places on a chip."""
 
-from collections.abc import Collection, Mapping
+from collections.abc import Collection
 from functools import lru_cache
 
-from register_db import Chip, Database, Field, Placed, Value
+from register_db import Chip, Database, Field, Placed
 
-__all__ = ["device_spaces", "elements_named", "with_earlier_names"]
+__all__ = ["device_spaces", "elements_named"]
 
 
 def device_spaces(db: Database) -> tuple[str, ...]:
@@ -34,14 +34,3 @@ def elements_named(db: Database, chip: Chip, name: str, spaces: Collection[str])
     return [
         p for p in _elements(db, chip, field.space, field.name) if p.name == today or p.name.startswith(today + "[")
     ]
-
-
-@lru_cache(maxsize=8)
-def _renamed(db: Database) -> dict[str, str]:
-    return {alias: field.name for field in db.fields.values() for alias in field.aliases}
-
-
-def with_earlier_names(db: Database, values: Mapping[str, Value]) -> Mapping[str, Value]:
-    """Values that also answer to their fields' aliases, for code that knows a field by its shipped name."""
-    earlier = {alias: values[name] for alias, name in _renamed(db).items() if name in values}
-    return {**values, **earlier} if earlier else values
