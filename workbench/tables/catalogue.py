@@ -226,7 +226,7 @@ class _Messages(TableSource):
 
     @cached_property
     def types(self) -> Mapping[str, pa.DataType]:
-        return MESSAGE_TYPES | dict.fromkeys(payload_names({run.db for run in self.runs}), pa.binary())
+        return MESSAGE_TYPES | dict.fromkeys(payload_names({run.db for run in self.runs}), pa.large_binary())
 
     @cached_property
     def usual(self) -> list[str]:
