@@ -14,6 +14,7 @@ from numpy.typing import NDArray
 
 from captures.atomic import atomic_output, check_target
 from captures.errors import InputError
+from decoders.ane.programs import is_same_file
 
 __all__ = ["check_output", "read_array", "read_arrays", "regular_file", "write_arrays"]
 
@@ -57,7 +58,7 @@ def check_output(path: str, overwrite: bool, inputs: Iterable[str]) -> None:
     """Refuse, before any work, a path that `write_arrays` can't or shouldn't write to."""
     if not path.lower().endswith(".npz"):
         raise InputError("the output is a NumPy archive, so its name must end in .npz", path)
-    if os.path.exists(path) and any(os.path.exists(each) and os.path.samefile(each, path) for each in inputs):
+    if any(is_same_file(each, path) for each in inputs):
         raise InputError("is one of the inputs, so it can't be the output", path)
     check_target(path, overwrite)
 

@@ -20,7 +20,7 @@ from captures.progress import Progress
 from captures.recovery import is_recording_file, open_capture, refuse_recording
 from captures.resaved import is_resaved, open_resaved
 from captures.store import PARQUET_MAGIC, Capture, write_capture
-from decoders.ane.programs import read_program, split_stream
+from decoders.ane.programs import is_same_file, read_program, split_stream
 from register_db import Database
 from tracers import logs
 from workbench.core.run import RunData
@@ -171,7 +171,7 @@ def import_file(
     if not overwrite:
         refuse_existing(output)
     kind = _kind_of(path)
-    if kind != "capture" and os.path.exists(output) and os.path.exists(path) and os.path.samefile(path, output):
+    if kind != "capture" and is_same_file(path, output):
         raise InputError("the output would replace the input; choose another name", output)
     batches: Iterable[pa.RecordBatch]
     if kind == "log":

@@ -12,6 +12,7 @@ import pyarrow as pa
 from captures.atomic import atomic_output
 from captures.errors import InputError
 from captures.progress import Progress
+from decoders.ane.programs import is_same_file
 from workbench.core.event_columns import HEX_COLUMNS
 from workbench.core.run import RunData
 from workbench.export.ane.networks import DIAGRAMS, GRAPH_FORMATS, write_diagram, write_onnx
@@ -137,7 +138,7 @@ def export_to_stream(request: ExportRequest, stream: TextIO, format: str) -> int
 
 @contextmanager
 def _new_file(path: str | os.PathLike[str], runs: Sequence[RunData], overwrite: bool) -> Iterator[Path]:
-    if os.path.exists(path) and any(os.path.exists(run.name) and os.path.samefile(run.name, path) for run in runs):
+    if any(is_same_file(run.name, path) for run in runs):
         raise InputError("the output would replace an input; choose another name", path)
     with atomic_output(path, overwrite) as scratch:
         yield scratch

@@ -8,7 +8,7 @@ from typing import Any
 
 from captures.errors import InputError
 from captures.recovery import seal
-from decoders.ane.programs import read_program
+from decoders.ane.programs import is_same_file, read_program
 from decoders.ane.task_set import Stream
 from register_db import Chip, Database
 from tracers.hook_script import Settings, hook_script
@@ -72,7 +72,7 @@ def simulate_files(
     for file, program in zip(files, programs, strict=True):
         if program.chip != programs[0].chip:
             raise InputError(f"it is for {program.chip}, but {files[0]} is for {programs[0].chip}", file)
-        if os.path.exists(output) and os.path.samefile(file, output):
+        if is_same_file(file, output):
             raise InputError("is both a program and the output", file)
     return simulate(db, programs[0].chip, [program.stream for program in programs], output, **options)
 

@@ -21,6 +21,8 @@ def program_info(program: Program) -> CaptureInfo:
         "sections": [section._asdict() for section in container.sections],
         "tensors": [tensor._asdict() for tensor in container.tensors],
     }
+    if len(container.streams) > 1:
+        details |= {"streams": [stream._asdict() for stream in container.streams], "stream": container.chosen}
     # Through JSON, so that a program and its capture give equal metadata.
     stored = {"program": json.loads(json.dumps(details))}
     return CaptureInfo(container.format, program.chip.name, notices=list(program.notices), details=stored)
