@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import sys
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from typing import TYPE_CHECKING
 
 import register_db
@@ -108,13 +108,16 @@ def diff(
     kinds: Collection[str] = (),
     between: tuple[str | None, str | None] | None = None,
     progress: Progress | None = None,
+    where: str | None = None,
+    same_devices: Mapping[str, str] | Collection[str] | None = None,
 ) -> Diff:
     """Compare two runs. `baseline` is a repeat of `a`, and teaches the diff what varies by itself.
 
     `off` names noise rules to turn off, and `strict` turns off all. `between` is the text of two marks.
+    `where` filters both runs first. `same_devices` maps a device's name in `a` to its name in `b`.
     """
 
-    options = Options.of(off, strict, devices, blocks, kinds, between, progress)
+    options = Options.of(off, strict, devices, blocks, kinds, between, progress, where, same_devices)
     first, second = _as_runs([a, b], chip, db)
     if baseline is None:
         return Diff(first, second, None, options)
@@ -134,12 +137,14 @@ def matrix(
     kinds: Collection[str] = (),
     between: tuple[str | None, str | None] | None = None,
     progress: Progress | None = None,
+    where: str | None = None,
+    same_devices: Mapping[str, str] | Collection[str] | None = None,
 ) -> pd.DataFrame:
     """The fields and accesses that vary over several runs, with one column a run."""
 
     from workbench.tables.diff_tables import matrix_frame
 
-    options = Options.of(off, strict, devices, blocks, kinds, between, progress)
+    options = Options.of(off, strict, devices, blocks, kinds, between, progress, where, same_devices)
     return matrix_frame(Matrix(_as_runs(runs, chip, db), options))
 
 

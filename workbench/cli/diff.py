@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Annotated, Literal
 import typer
 
 from captures.errors import InputError
-from workbench.analysis.diffing.options import RULES, Options
+from workbench.analysis.diffing.options import ROW_KINDS, RULES, Options
 from workbench.cli.options import ChipOption, DbOption, PartialOption, load_runs
 from workbench.cli.terminal import is_interactive, paint, print_lines
 
@@ -39,9 +39,15 @@ def diff(
     aside: Annotated[bool, typer.Option("--aside", help="List what the rules set aside.")] = False,
     device: Annotated[Names, typer.Option(metavar="NAME", help="Compare only this device. Repeatable.")] = None,
     block: Annotated[Names, typer.Option(metavar="NAME", help="Compare only this block. Repeatable.")] = None,
-    kind: Annotated[Names, typer.Option(metavar="NAME", help="read, write, irq, queue, memory, mark or task.")] = None,
+    kind: Annotated[Names, typer.Option(metavar="NAME", help=f"One of {', '.join(ROW_KINDS)}. Repeatable.")] = None,
     start: Annotated[str | None, typer.Option("--from", metavar="MARK", help="Start after this mark.")] = None,
     stop: Annotated[str | None, typer.Option("--to", metavar="MARK", help="Stop at this mark.")] = None,
+    where: Annotated[
+        str | None, typer.Option("--where", "-w", metavar="FILTER", help="Filter the runs before they are compared.")
+    ] = None,
+    same_device: Annotated[
+        Names, typer.Option(metavar="NAME_A=NAME_B", help="Compare two devices as one. Repeatable.")
+    ] = None,
     context: Annotated[
         int, typer.Option("--context", "-C", min=0, max=1000, help="Steps to show around a change.")
     ] = 2,
@@ -56,7 +62,7 @@ def diff(
     if len(files) < 2:
         raise InputError("diff needs two files or more")
     between = None if start is None and stop is None else (start, stop)
-    options = Options.of(off or (), strict, device or (), block or (), kind or (), between)
+    options = Options.of(off or (), strict, device or (), block or (), kind or (), between, None, where, same_device)
     result = _compare(files, chip, db, partial, baseline, options)
     print_lines(report_lines(result, style, context, everything, aside, paint))
     raise typer.Exit(1 if result else 0)

@@ -45,14 +45,16 @@ def _event_frame(events: EventDiff, chosen: Numbers) -> pd.DataFrame:
     samples[codes] = chosen
     templates = [events.step_row(step) for step in samples.tolist()]
     frame = _rows(templates).take(codes).reset_index(drop=True)
-    texts = np.array([row.a or row.b if row.kind == "mark" else None for row in templates], object)[codes]
-    is_mark = (frame["kind"] == "mark").to_numpy(bool)
+    has_text = np.array([bool(p.kind == "mark" or p.texts or p.carrier) for p in events.places], np.bool_)
+    wordy = np.flatnonzero(has_text[steps.place[chosen]])
+    frame["probable_noise"] = steps.probable[chosen]
     lacks = {}
     for side, seq, values in (("a", steps.seq_a, steps.value_a), ("b", steps.seq_b, steps.value_b)):
         lacks[side] = seq[chosen] < 0
         frame[f"seq_{side}"] = pd.arrays.IntegerArray(seq[chosen].astype(np.int64), lacks[side])
         column = values[chosen].astype(object)
-        column[is_mark], column[lacks[side]] = texts[is_mark], None
+        column[wordy] = [events.value_of(step, side == "b") for step in chosen[wordy].tolist()]
+        column[lacks[side]] = None
         frame[side] = pd.Series(column, dtype=object)
     frame["change"] = pd.Categorical.from_codes(lacks["a"] + 2 * lacks["b"], pd.Index(["changed", "added", "removed"]))
     return frame

@@ -7,11 +7,12 @@ from bisect import bisect_left
 from collections.abc import Callable, Iterable, Iterator
 
 import numpy as np
+import pyarrow.compute as pc
 from rapidfuzz.distance import Indel, Levenshtein
 
-from captures.arrays import Numbers, factorize
+from captures.arrays import Numbers, factorize, to_arrow, to_numpy
 
-__all__ = ["Aligner", "Refine", "mix", "pair_equal"]
+__all__ = ["Aligner", "Refine", "mix", "pair_equal", "positions_in"]
 
 Refine = Callable[[slice, slice], tuple[Numbers, Numbers]]
 """Pairs up rows of two stretches that have no equal tokens to offer, counting from the stretches' starts."""
@@ -32,6 +33,14 @@ def mix(state: Numbers, more: Numbers) -> Numbers:
     mixed *= np.uint64(0xBF58476D1CE4E5B9)
     mixed ^= mixed >> np.uint64(32)
     return mixed
+
+
+def positions_in(tokens: Numbers, among: Numbers) -> Numbers:
+    """Where each token is among some others, or -1."""
+    if not len(among):
+        return np.full(len(tokens), -1, np.int32)
+    found, present = to_numpy(pc.index_in(to_arrow(tokens), value_set=to_arrow(among)))
+    return np.asarray(found - ~present)
 
 
 def _symbols(a: Numbers, b: Numbers) -> tuple[array[int], array[int]]:

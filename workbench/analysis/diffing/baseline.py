@@ -1,89 +1,82 @@
-"""What a baseline teaches: the bits, registers and interrupts that vary between two runs of one workload."""
+"""What a baseline teaches: the values that come and go between two runs of one workload, and how many of them."""
 
-from dataclasses import dataclass, field
 from itertools import pairwise
+from typing import NamedTuple
 
 import numpy as np
 
-from captures.arrays import Numbers
+from captures.arrays import Mask, Numbers, factorize
+from workbench.analysis.diffing.align import positions_in
+from workbench.analysis.diffing.counters import MARGIN, span
 
-__all__ = ["Noise", "varying_bits"]
+__all__ = ["Tally", "Variation", "is_cut_short", "varying_bits"]
 
-_MARGIN = 7
-"""Bits that one sample of a number misses in a row, by chance, less than once in a hundred times."""
+_EXCUSED, _PROBABLE = 3, 10
+"""Times the variation seen that is set aside, and that is marked as probable noise."""
 _MANY_DIFFERENCES = 32
-_LONGEST_STEP = 16
-"""Times the baseline's longest step that a counter may take in another run."""
-_ALL = (1 << 64) - 1
+_COMMON = 8
 
 
-def _span(low: int, high: int) -> int:
-    return ((2 << high) - (1 << max(0, low))) & _ALL
+def is_cut_short(steps_a: Numbers, steps_repeat: Numbers) -> Mask:
+    """Whether repeats' streams differ so much in length that one must have stopped early."""
+    missing = np.abs(steps_a - steps_repeat)
+    return np.asarray((missing > _COMMON) & (10 * missing > np.maximum(steps_a, steps_repeat)))
 
 
-def varying_bits(differences: Numbers, first: Numbers, repeat: Numbers, later: Numbers) -> int:
-    """A register's bits to set aside, given the exclusive or of each differing pair and each run's values."""
-    seen = int(np.bitwise_or.reduce(differences))
-    return _widened(seen, differences) | _counter_bits(seen, first, repeat, later)
+class Tally(NamedTuple):
+    """A run's steps as tokens of place and value, and which of them have no equal partner in the other run."""
+
+    tokens: Numbers
+    unmatched: Mask
 
 
-def _widened(seen: int, differences: Numbers) -> int:
-    """The bits seen to vary, and those that probably do too.
-
-    A few samples of a counter or an address miss some of its bits by chance, so a dense stretch of varying bits counts
-    as one number, and is widened the more, the fewer samples there are. Lone bits are flags, and are taken as seen.
+class Variation:
+    """How the tokens that differ between A and its repeat came and went. `uneven` marks their steps in streams that
+    one of them cut short.
     """
-    mask, samples = seen, len(np.unique(differences))
-    margin, hole = _MARGIN // samples, 2 * _MARGIN // samples
+
+    def __init__(self, a: Tally, repeat: Tally, uneven: tuple[Mask, Mask]) -> None:
+        self._tokens = factorize(np.concatenate([side.tokens[side.unmatched] for side in (a, repeat)]))[1]
+        self._in_a, self._in_repeat = self._count(a.tokens), self._count(repeat.tokens)
+        self._unmatched = self._count(a.tokens[a.unmatched]) + self._count(repeat.tokens[repeat.unmatched])
+        # What a longer run goes on to do is no chance, unless both do it all the time.
+        cut = self._count(a.tokens[uneven[0]]) + self._count(repeat.tokens[uneven[1]]) > 0
+        self._unmatched[cut & (np.minimum(self._in_a, self._in_repeat) < _COMMON)] = 0
+
+    def _count(self, tokens: Numbers) -> Numbers:
+        return np.bincount(positions_in(tokens, self._tokens) + 1, minlength=len(self._tokens) + 1)[1:]
+
+    def varied(self, tokens: Numbers) -> Mask:
+        """Which of some tokens came or went."""
+        return positions_in(tokens, self._tokens) >= 0
+
+    def judge(self, a: Tally, b: Tally) -> tuple[Numbers, Numbers]:
+        """The tokens whose differences between A and B are set aside, and those whose are probably noise."""
+        in_b = self._count(b.tokens)
+        unmatched = self._count(a.tokens[a.unmatched]) + self._count(b.tokens[b.unmatched])
+        lost = (in_b == 0) & (self._in_a > 0) & (self._in_repeat > 0)
+        spread, surplus = np.abs(self._in_a - self._in_repeat), np.abs(self._in_a - in_b)
+
+        def within(factor: int) -> Numbers:
+            as_many = surplus <= factor * spread + factor * self._unmatched // 9
+            return np.asarray(self._tokens[~lost & as_many & (unmatched <= factor * self._unmatched)])
+
+        return within(_EXCUSED), within(_PROBABLE)
+
+
+def varying_bits(differences: Numbers) -> int:
+    """The bits seen to vary, given the exclusive or of each differing pair, and those that probably do too.
+
+    A few samples of a cookie or an address miss some of its bits by chance, so a dense stretch of four varying bits or
+    more counts as one number, and is widened the more, the fewer samples there are. Other bits are taken as seen.
+    """
+    mask, samples = int(np.bitwise_or.reduce(differences)), len(np.unique(differences))
+    margin, hole = MARGIN // samples, 2 * MARGIN // samples
     bits = [bit for bit in range(64) if mask >> bit & 1]
-    starts = [0, *(n for n in range(1, len(bits)) if bits[n] - bits[n - 1] > min(hole, _MARGIN) + 1), len(bits)]
+    starts = [0, *(n for n in range(1, len(bits)) if bits[n] - bits[n - 1] > min(hole, MARGIN) + 1), len(bits)]
     for start, stop in pairwise(starts):
         # Many uses of a few buffers are few samples, but a few flags have no more patterns to show.
         exhausted = len(differences) >= _MANY_DIFFERENCES and stop - start <= samples.bit_length() + 1
-        if stop - start >= 3 and not exhausted:
-            mask |= _span(bits[start] - margin, bits[stop - 1] + margin)
+        if stop - start >= 4 and not exhausted:
+            mask |= span(bits[start] - margin, bits[stop - 1] + margin)
     return mask
-
-
-def _steps(values: Numbers, bits: int) -> Numbers:
-    """How far some bits advance from each value to the next, wrapping round."""
-    return np.asarray(np.diff(values & np.uint64(bits)) & np.uint64(bits))
-
-
-def _has_fixed_stride(values: Numbers, low: int, high: int) -> bool:
-    """Whether some bits nearly always advance by the same odd number, so that the lowest is part of the count."""
-    steps = _steps(values, _span(low, high))
-    stride = int(np.sort(steps)[len(steps) // 2])
-    return bool(stride >> low & 1 and (steps == stride).mean() > 0.9)
-
-
-def _counter_bits(varying: int, first: Numbers, repeat: Numbers, later: Numbers) -> int:
-    """If a register's varying bits are part of a counter or a clock: all of its bits. Otherwise 0.
-
-    However often it is read, two runs give one sample of where a counter starts, so some bits may agree by chance.
-    They are taken in as far as the later run counts steadily in them too, which a changed value would not.
-    """
-    if min(len(first), len(repeat), len(later)) < 3:
-        return 0
-    low, high = (varying & -varying).bit_length() - 1, varying.bit_length() - 1
-    lower = range(max(0, low - _MARGIN), low)
-    low = next((bit for bit in lower if _has_fixed_stride(first, bit, high)), low)
-    for top in range(min(63, high + _MARGIN), high - 1, -1):
-        bits = _span(low, top)
-        known = np.concatenate([_steps(first, bits), _steps(repeat, bits)])
-        counts = 2 * np.count_nonzero(known) > len(known) and int(known.max()) <= bits // 4
-        steady = int(_steps(later, bits).max()) <= min(_LONGEST_STEP * int(known.max()), bits // 4)
-        starts_anywhere = first[0] != repeat[0] or not int(first[0] ^ later[0]) & bits & ~varying
-        if counts and steady and starts_anywhere:
-            return bits
-    return 0
-
-
-@dataclass
-class Noise:
-    """What varies by itself. Events are keyed by place number, and the words of tasks and commands by name."""
-
-    bits: dict[int, int] = field(default_factory=dict)
-    unpaired: dict[int, int] = field(default_factory=dict)
-    """How many events of a place the baseline added or removed."""
-    names: set[str] = field(default_factory=set)

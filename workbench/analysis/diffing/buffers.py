@@ -1,41 +1,94 @@
 """Comparing addresses by the buffer that they name."""
 
+from typing import NamedTuple
+
 import numpy as np
 
 from captures.arrays import Mask, Numbers, factorize
 from register_db import Placed
 
-__all__ = ["is_upper_half", "names_another_buffer"]
+__all__ = ["Uses", "judge_moves"]
 
-_LOWEST_BUFFER = 0x1000
-"""Smaller values are null pointers, or counts that share an address's register."""
-
-
-def is_upper_half(placed: Placed) -> bool:
-    """Whether an address field holds only the high bits, which many buffers share and so name none."""
-    return placed.field.name.endswith("_high")
+_PAGE = 0x1000
+"""Smaller values are null pointers, or counts that share an address's register. No more alignment is asked for."""
+_LEAST_MOVE = 64
+"""A buffer that is fewer bytes further on is the same memory, pointed at wrongly."""
 
 
-def names_another_buffer(a: Numbers, b: Numbers) -> Mask:
-    """Which of the pairs of addresses, in order of use, go against how the buffers moved from one run to the other.
+class Uses(NamedTuple):
+    """One field's addresses in pairs of steps."""
+
+    placed: Placed
+    when: Numbers
+    """Puts the uses of all fields in order."""
+    a: Numbers
+    b: Numbers
+    all_ones: Mask
+    """Whether every bit of the field is set in either run."""
+
+    @property
+    def is_upper_half(self) -> bool:
+        """Whether it holds only the high bits, which many buffers share and so name none."""
+        return self.placed.field.name.endswith("_high")
+
+
+def _alignment(addresses: Numbers) -> int:
+    bits = int(np.bitwise_or.reduce(addresses[addresses >= _PAGE], initial=np.uint64(_PAGE)))
+    return bits & -bits
+
+
+def _against_the_matching(a: Numbers, b: Numbers, could_move: Mask) -> tuple[Mask, Mask]:
+    """Which pairs of addresses, in order of use, go against how the buffers moved; and which go round in a ring.
 
     Each buffer is matched with the one that it is most often paired with. Two that trade addresses are swapped.
     """
     (codes_a, in_a), (codes_b, in_b) = factorize(a), factorize(b)
     pair_codes, pairs = factorize(codes_a.astype(np.int64) * len(in_b) + codes_b)
     left, right = in_a[pairs // max(1, len(in_b))], in_b[pairs % max(1, len(in_b))]
-    uses = np.bincount(pair_codes, minlength=len(pairs))
+    uses = np.bincount(pair_codes, could_move, len(pairs))
     moved_to: dict[int, int] = {}
     taken: set[int] = set()
     # Pairs are numbered by first use, so of two that are as common, the earlier wins.
-    order = np.lexsort((left != right, -uses))
+    order = np.lexsort((left != right, -uses))[: np.count_nonzero(uses)]
     for source, target in zip(left[order].tolist(), right[order].tolist(), strict=True):
-        could_move = source == target or min(source, target) >= _LOWEST_BUFFER
-        if could_move and source not in moved_to and target not in taken:
+        if source not in moved_to and target not in taken:
             moved_to[source] = target
             taken.add(target)
-    against = [
-        source != target and moved_to.get(target) == source if moved_to.get(source) == target else True
-        for source, target in zip(left.tolist(), right.tolist(), strict=True)
-    ]
-    return np.array(against, np.bool_)[pair_codes]
+    rings = dict(moved_to)
+    for source in moved_to.keys() - taken:
+        while source in rings:
+            source = rings.pop(source)
+    listed = list(zip(left.tolist(), right.tolist(), strict=True))
+    against = np.array([moved_to.get(s) != t or (s != t and moved_to.get(t) == s) for s, t in listed], np.bool_)
+    in_ring = np.array([s != t and s in rings for s, t in listed], np.bool_) & ~against
+    return against[pair_codes] | ~could_move, in_ring[pair_codes] & could_move
+
+
+def judge_moves(fields: list[Uses]) -> list[tuple[Mask, Mask]]:
+    """For each field: the uses that are no mere move, and those of them that may be one all the same."""
+    if not fields:
+        return []
+    fellows: dict[str, list[Uses]] = {}
+    for uses in fields:
+        fellows.setdefault(uses.placed.field.name, []).append(uses)
+    alignments = {
+        name: max(_alignment(np.concatenate(side)) for side in zip(*((u.a, u.b) for u in same), strict=True))
+        for name, same in fellows.items()
+    }
+    sizes = [len(uses.when) for uses in fields]
+    order = np.argsort(np.concatenate([uses.when for uses in fields]), kind="stable")
+    a, b, all_ones = (np.concatenate(c)[order] for c in zip(*((u.a, u.b, u.all_ones) for u in fields), strict=True))
+    upper = np.repeat([uses.is_upper_half for uses in fields], sizes)[order]
+    alignment = np.repeat(np.array([alignments[uses.placed.field.name] for uses in fields], np.uint64), sizes)[order]
+    distance = np.maximum(a, b) - np.minimum(a, b)
+    like_buffers = ~all_ones & (np.minimum(a, b) >= _PAGE) & (distance >= _LEAST_MOVE)
+    aligned = distance % alignment == 0
+    wrong, unsure = np.zeros(len(a), np.bool_), np.zeros(len(a), np.bool_)
+    could_move = (a == b) | (like_buffers & aligned)
+    wrong[~upper], unsure[~upper] = _against_the_matching(a[~upper], b[~upper], could_move[~upper])
+    unsure |= ~upper & like_buffers & ~aligned & (distance % np.uint64(_LEAST_MOVE) == 0) & (distance >= _PAGE)
+    moved = np.pad(~upper & (a != b), 1)
+    unsure |= upper & (a != b) & ~all_ones & ~moved[:-2] & ~moved[2:]
+    wrong |= unsure | (upper & (a != b) & all_ones)
+    back, cuts = np.argsort(order), np.cumsum(sizes)[:-1]
+    return list(zip(np.split(wrong[back], cuts), np.split(unsure[back], cuts), strict=True))

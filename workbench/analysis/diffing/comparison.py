@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Iterator
+from dataclasses import replace
 from functools import cached_property
 
 from captures.errors import InputError
@@ -16,6 +17,9 @@ from workbench.analysis.diffing.events import EventDiff
 from workbench.analysis.diffing.inputs import on_one_chip
 from workbench.analysis.diffing.options import ROW_KINDS, RULES, TASK_KIND, Options
 from workbench.analysis.diffing.steps import Steps
+from workbench.analysis.diffing.devices import has_lone_devices, pair_devices
+from workbench.analysis.diffing.selection import parse_where, table_name
+from workbench.analysis.diffing.unreadable import check_readable, unreadable_rows
 from workbench.core.run import RunData
 
 __all__ = ["Comparison"]
@@ -25,6 +29,8 @@ class Comparison:
     """What differs between runs `a` and `b`. Its length is the number of changes, so it is false if there are none."""
 
     def __init__(self, a: RunData, b: RunData, baseline: RunData | None, options: Options) -> None:
+        for run in filter(None, (a, b, baseline)):
+            check_readable(run)
         self.a, self.b = on_one_chip(a, b), on_one_chip(b, a)
         self.chip_assumed = "A" if self.a is not a else "B" if self.b is not b else None
         """The side, if any, that doesn't tell its chip and is read as the other's."""
@@ -32,10 +38,21 @@ class Comparison:
         self.options = options
         if self.a.is_program != self.b.is_program and not options.kinds:
             options = self.options = options.only(TASK_KIND, "constants")  # a program has no events to compare
-        self.events = EventDiff([self.a, self.b, *([self.baseline] if self.baseline else [])], options)
+        runs = [self.a, self.b, *([self.baseline] if self.baseline else [])]
+        self._where = parse_where(options.where, runs)
+        if self._where and table_name(self._where) != "tasks":
+            options = replace(options, has_tasks=False)
+        self.events = EventDiff(runs, options, self._where)
+        self._pairings: list[str] = []
+        if self.options.same_devices or has_lone_devices(self.events.places, len(runs)):
+            paired, self._pairings = pair_devices(runs, self.options.same_devices)
+            if any(new is not old for new, old in zip(paired, runs, strict=True)):
+                self.a, self.b, self.baseline = paired[0], paired[1], self.baseline and paired[2]
+                self._where = parse_where(options.where, paired)
+                self.events = EventDiff(paired, options, self._where)
         noisy = TaskDiff(self.a, self.baseline, options).varying_names() if self.baseline else set()
         self.tasks = TaskDiff(self.a, self.b, options, noisy)
-        self.loose_rows: list[Change] = list(getattr(self.tasks, "loose_rows", ()))
+        self.loose_rows: list[Change] = [*getattr(self.tasks, "loose_rows", ()), *unreadable_rows(self.a, self.b, options)]
         """The changes that are in no pair of tasks and no step."""
         self._check_filters()
 
@@ -66,7 +83,9 @@ class Comparison:
             found.append("Nothing was compared: the runs are empty, or nothing in them passes the filters.")
         if self.approximate:
             found.append("The runs are so unlike that the alignment is approximate: the count may be too high.")
-        return [*found, *getattr(self.tasks, "notices", ())]
+        if self._where:
+            found.append(f"Only the {table_name(self._where)} that pass the filter are compared: {self._where.text}")
+        return [*found, *self._pairings, *self.events.notices, *getattr(self.tasks, "notices", ())]
 
     @property
     def approximate(self) -> bool:
@@ -140,6 +159,13 @@ class Comparison:
     def counts_by_block(self) -> dict[str, Counter[str]]:
         """How many rows of each block are changed, added and removed; the busiest block first."""
         return self._counts
+
+    def probable_noise_count(self) -> int:
+        """How many of the changes in events look like noise, though the runs can't settle that."""
+        changed = self.events.changed_steps
+        marked = changed[self.steps.probable[changed]]
+        carried = sum(row.probable_noise for row in self.events.carried_rows(aside=False))
+        return len(self.events.plain_steps(marked)) + carried
 
     def set_aside_counts(self) -> dict[str, int]:
         """How many rows each rule set aside, for the rules that set any aside."""

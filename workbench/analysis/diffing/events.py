@@ -1,16 +1,21 @@
 """The comparison of two runs' events, as steps side by side and as rows of changes."""
 
 from collections.abc import Iterator, Sequence
+from functools import lru_cache
+from typing import Any
 
 import numpy as np
 
 from captures.arrays import Numbers
 from decoders.words import short_name
 from register_db import Value
-from workbench.analysis.diffing.baseline import Noise
+from workbench.analysis.diffing.background import Background, drop_background
+from workbench.analysis.diffing.keys import Masks
+from workbench.analysis.diffing.selection import Where
+from captures.events import attrs_of
 from workbench.analysis.diffing.change import ASIDE, CHANGED, EQUAL, STATE_NAMES, Change, change_of
 from workbench.analysis.diffing.options import RULES, Options
-from workbench.analysis.diffing.pairing import Pairing
+from workbench.analysis.diffing.pairing import Context, Pairing
 from workbench.analysis.diffing.payloads import Difference
 from workbench.analysis.diffing.places import Place, read_sides
 from workbench.analysis.diffing.steps import fold_sides, side_by_side
@@ -24,23 +29,72 @@ _RULE_NAMES = tuple(RULES)
 class EventDiff:
     """Two runs' events, aligned and judged. A third run is the baseline."""
 
-    def __init__(self, runs: Sequence[RunData], options: Options) -> None:
-        sides, self.places, streams = read_sides(runs, options)
+    def __init__(self, runs: Sequence[RunData], options: Options, where: Where = None) -> None:
+        sides, self.places, streams = read_sides(runs, options, where)
+        self._runs, self._payloads = runs, [side.payloads for side in sides]
+        masks = Masks(sides, self.places, options.rules)
+        background = drop_background(sides, self.places, streams) if "polls" in options.rules else []
         tracks, polling = fold_sides(sides, self.places, streams, "polls" in options.rules)
-        noise = Noise()
-        if len(tracks) > 2:
-            noise = Pairing(tracks[0], tracks.pop(), self.places, streams, polling, noise, options).as_noise(tracks[1])
-        pairing = Pairing(tracks[0], tracks[1], self.places, streams, polling, noise, options)
+        context = Context(self.places, streams, masks, polling, options)
+        noise = Pairing(tracks[0], tracks.pop(), context).as_noise() if len(tracks) > 2 else None
+        pairing = Pairing(tracks[0], tracks[1], context, noise)
         self.approximate = pairing.approximate
         self.rearranged_registers = [self.places[number] for number in np.flatnonzero(pairing.layout_differs)]
         self.steps, step_a = side_by_side(tracks[0], tracks[1], pairing.partner, pairing.verdicts, streams)
-        wanted = np.array([options.wants(place.kind, place.block) for place in self.places], np.bool_)
+        wanted = np.array([place.is_wanted(options) for place in self.places], np.bool_)
         if not wanted.all():
             step_a, self.steps = step_a[wanted[self.steps.place]], self.steps.select(wanted[self.steps.place])
-        carrying = np.flatnonzero(np.isin(step_a, list(pairing.differences))).tolist() if pairing.differences else []
-        self._differences = {row: pairing.differences[int(step_a[row])] for row in carrying}
         state = self.steps.state
+        carries = np.array([bool(place.carrier) for place in self.places], np.bool_)
+        self._differences = {
+            step: found
+            for step in np.flatnonzero((state == CHANGED) & carries[self.steps.place]).tolist()
+            if (found := self._compare_payloads(step, int(step_a[step]), masks, pairing))
+        }
         self.changed_steps: Numbers = np.flatnonzero((state != EQUAL) & (state != ASIDE))
+        self._background = [_background_row(self.places[each.place], each) for each in background if wanted[each.place]]
+        self.notices = [
+            f"The message {row.name} only repeats ({row.detail}), and is set aside with the accesses that go with it."
+            for row in self._background
+        ]
+        if noise and noise.is_cut_short:
+            self.notices.append("A and the baseline differ much in length, so only what both do often is taken for noise.")
+        self._attrs = lru_cache(4)(lambda side, group: runs[side].capture.read_group(group, ["attrs"]))
+
+    def _compare_payloads(self, step: int, step_a: int, masks: Masks, pairing: Pairing) -> list[tuple[Difference, str | None]]:
+        (first, second), a, b = self._payloads[:2], int(self.steps.value_a[step]), int(self.steps.value_b[step])
+        found = {difference.name: difference for difference in first.against(a, second, b)}
+        for placed, value in first.message(a).values if pairing.wrong_buffers else ():
+            if (step_a, placed.name) in pairing.wrong_buffers:
+                found.setdefault(placed.name, Difference(placed.name, placed.addr, value, value, placed))
+
+        def rule(difference: Difference) -> str | None:
+            placed = difference.placed
+            if not placed or None in (difference.a, difference.b) or (step_a, placed.name) in pairing.wrong_buffers:
+                return None
+            return "volatile" if masks.is_volatile(placed) else "addresses" if masks.is_address(placed) else None
+
+        judged = [(difference, rule(difference)) for difference in found.values()]
+        return [] if all(rule for _, rule in judged) else judged
+
+    def value_of(self, step: int, side: int) -> Value | None:
+        """A step's value in one run: a number, or text for a mark, a line or a message."""
+        steps, place = self.steps, self.places[self.steps.place[step]]
+        if (steps.seq_a, steps.seq_b)[side][step] < 0:
+            return None
+        value = int((steps.value_a, steps.value_b)[side][step])
+        if place.carrier:
+            return self._payloads[side].text(value)
+        return place.label.partition(" ")[2] if place.kind == "mark" else place.texts.get(value, value)
+
+    def _spelled(self, side: int, seq: int) -> dict[str, Any]:
+        """The fields that an event's line in the log spelled out."""
+        capture = self._runs[side].capture
+        if capture.is_all_null(group := capture.group_of(seq), "attrs"):
+            return {}
+        event = self._attrs(side, group).slice(seq - capture.group_starts[group], 1).to_pylist()[0]
+        found = [attrs_of(event).get(key) for key in ("fields", "value_names")] if event["attrs"] else []
+        return {name: value for each in found if isinstance(each, dict) for name, value in each.items()}
 
     def counts(self) -> Iterator[tuple[str, str, int]]:
         """The block, the change and the number of rows, perhaps in several parts."""
@@ -56,7 +110,8 @@ class EventDiff:
         return steps[~np.isin(steps, list(self._differences))] if self._differences else steps
 
     def carried_rows(self, aside: bool) -> Iterator[Change]:
-        """The rows for fields of commands and snapshots: those set aside, or the others."""
+        """The rows for fields of messages and snapshots: those set aside, or the others."""
+        yield from self._background if aside else ()
         for step in self._differences:
             yield from (row for row in self.rows_of(step) if bool(row.rule) == aside)
 
@@ -77,8 +132,7 @@ class EventDiff:
         place = self.places[steps.place[step]]
         target = place.targets.get(0) or place.targets.get(1)
         seq_a, seq_b = (None if seq[step] < 0 else int(seq[step]) for seq in (steps.seq_a, steps.seq_b))
-        a = None if seq_a is None else _value(place, int(steps.value_a[step]))
-        b = None if seq_b is None else _value(place, int(steps.value_b[step]))
+        a, b = self.value_of(step, 0), self.value_of(step, 1)
         return Change(
             change_of(a, b),
             place.label,
@@ -96,6 +150,7 @@ class EventDiff:
             status=target.status if target else None,
             a_text=_text(place, a),
             b_text=_text(place, b),
+            probable_noise=bool(steps.probable[step]) and steps.state[step] not in (EQUAL, ASIDE),
         )
 
     def rows_of(self, step: int) -> list[Change]:
@@ -107,7 +162,10 @@ class EventDiff:
         if step in self._differences:
             return [_carried(row, difference, rule) for difference, rule in self._differences[step]]
         if state == CHANGED and isinstance(row.a, int) and isinstance(row.b, int) and place.targets:
-            return [_with_changed_fields(row, place, row.a, row.b)]
+            if row.a == row.b and self.steps.reads_a[step] != self.steps.reads_b[step] and row.probable_noise:
+                return [row._replace(detail="the same value, read another number of times")]
+            spelled = (self._spelled(side, seq or 0) for side, seq in enumerate((row.seq_a, row.seq_b)))
+            return [_with_spelled_fields(_with_changed_fields(row, place, row.a, row.b), *spelled)]
         return [row._replace(rule=_RULE_NAMES[self.steps.rule[step]]) if state == ASIDE else row]
 
     def aside_row(self, step: int, rule: str) -> Change:
@@ -116,8 +174,22 @@ class EventDiff:
         return self.step_row(step)._replace(rule=rule, detail=reads if rule == "polls" else "")
 
 
-def _value(place: Place, value: int) -> Value:
-    return place.label.partition(" ")[2] if place.kind == "mark" else value
+def _background_row(place: Place, found: Background) -> Change:
+    named = ("changed", place.label, place.device, None, None, None, place.kind, place.device or None, place.block)
+    detail = f"{found.counts[0]:,} times in A and {found.counts[1]:,} in B"
+    return Change(*named, found.seqs[0], found.seqs[1], detail=detail, rule="polls")
+
+
+def _with_spelled_fields(row: Change, a: dict[str, Any], b: dict[str, Any]) -> Change:
+    """Where the database names no changed field, the lines' own names are better than bit numbers."""
+
+    def text(value: object) -> str:
+        return f"{value:#x}" if isinstance(value, int) and value > 9 else str(value)
+
+    named = ", ".join(f"{name} {text(a[name])} -> {text(b[name])}" for name in a if name in b and a[name] != b[name])
+    if not named or " -> " in row.detail:
+        return row
+    return row._replace(detail=", ".join(filter(None, (named, row.detail))), detail_text=named)
 
 
 def _text(place: Place, value: Value | None) -> str:
@@ -146,7 +218,7 @@ def _with_changed_fields(row: Change, place: Place, a: int, b: int) -> Change:
 
 def _carried(row: Change, difference: Difference, rule: str | None) -> Change:
     name, addr, a, b, placed = difference
-    a_text, b_text = ("" if v is None else placed.format(v) if placed else f"{v:#x}" for v in (a, b))
+    a_text, b_text = ("" if v is None else placed.format(v) if placed else f"{v:#x}" if isinstance(v, int) else str(v) for v in (a, b))
     row = row._replace(detail=f"in {row.name}", rule=rule)
     row = row._replace(change=change_of(a, b), name=name, addr=addr, a=a, b=b, a_text=a_text, b_text=b_text)
     if placed:

@@ -9,7 +9,7 @@ from captures.errors import InputError
 from captures.events import KINDS
 from captures.progress import Progress
 
-__all__ = ["RULES", "TASK_KIND", "Options"]
+__all__ = ["ROW_KINDS", "RULES", "TASK_KIND", "Options"]
 
 RULES = {
     "polls": "waits, each folded into its final read",
@@ -58,6 +58,8 @@ class Options:
     """A filter that both runs pass through before they are compared."""
     same_devices: tuple[tuple[str, str], ...] = ()
     """Devices that are one, by their names in A and in B."""
+    has_tasks: bool = True
+    """False where `where` speaks of another table."""
 
     @classmethod
     def of(
@@ -97,7 +99,7 @@ class Options:
     @property
     def wants_tasks(self) -> bool:
         """Whether tasks pass. To a filter by device, they belong to the device `task`."""
-        return self.wants_device(TASK_KIND) and (not self.kinds or TASK_KIND in self.kinds)
+        return self.has_tasks and self.wants_device(TASK_KIND) and (not self.kinds or TASK_KIND in self.kinds)
 
     def wants(self, kind: str, block: str) -> bool:
         """Whether a kind and a block pass."""

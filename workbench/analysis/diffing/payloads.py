@@ -1,22 +1,29 @@
-"""Comparing the bytes that events carry, such as firmware commands, field by field."""
+"""Comparing the bytes of messages and snapshots: field by field, and the rest in runs of differing words."""
 
-from __future__ import annotations
-
-import hashlib
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
+import pyarrow as pa
 
-from decoders.messages.commands import describe_command, describe_structure
+from captures.arrays import Numbers
+from decoders.messages.formats import byte_range
+from decoders.messages.found import binary_parts
+from decoders.messages.message import Message, MessageKind
+from decoders.messages.message_set import MessageSet, _digests
+from decoders.words import short_name
 from register_db import Placed, Value
-from workbench.core.run import RunData
 
-__all__ = ["Difference", "Payload", "parse_payload"]
+__all__ = ["Difference", "Payloads"]
+
+_MOST_RUNS = 1_000
+"""Of one pair of payloads. Beyond that, the runs that lie closest together are joined."""
+_BYTES_SHOWN = 32
+_BARE = MessageKind(None, None, None, "", (), None, "")
 
 
 class Difference(NamedTuple):
-    """A field, or a word of unnamed bits, that differs."""
+    """A field, or a run of unnamed bytes, that differs."""
 
     name: str
     addr: int | None
@@ -25,54 +32,95 @@ class Difference(NamedTuple):
     placed: Placed | None = None
 
 
-class Payload(NamedTuple):
-    """Some bytes as named fields, and what is left when those are zeroed."""
+class Payloads:
+    """A run's messages, then the bytes of its other events, by number."""
 
-    fields: dict[str, tuple[Placed, Value]]
-    rest: bytes
+    def __init__(self, messages: MessageSet, others: Sequence[bytes]) -> None:
+        self.messages, self._others = messages, others
+        flat, edges = binary_parts(messages.column("data").cast(pa.large_binary())) if len(messages) else (b"", [0])
+        self.sizes: Numbers = np.append(np.diff(edges), [len(data) for data in others]).astype(np.int64)
+        self._starts = np.cumsum(self.sizes) - self.sizes
+        # The slack lets a word start at the last byte.
+        self._kept = np.frombuffer(bytearray().join([bytes(flat[edges[0] : edges[-1]]), *others, bytes(16)]), np.uint8)
+        self.whole: Numbers = self.digests()
+        """A hash of each with nothing set aside."""
 
-    def digest(self, rules: frozenset[str]) -> int:
-        """A hash of all that no rule would set aside."""
-        kept = [
-            (name, value)
-            for name, (placed, value) in self.fields.items()
-            if not (placed.field.volatile and "volatile" in rules)
-            and not (placed.field.type == "address" and "addresses" in rules)
-        ]
-        return int.from_bytes(hashlib.blake2b(repr(kept).encode() + self.rest, digest_size=8).digest(), "little")
+    def digests(self) -> Numbers:
+        """A hash of each, without the bits that have been cleared."""
+        return _digests(self._kept, self._starts, self.sizes)
 
-    def against(self, other: Payload) -> Iterator[Difference]:
-        """Every difference, before any rule is applied."""
-        if len(self.rest) != len(other.rest):
-            yield Difference("length", None, len(self.rest), len(other.rest))
-        for name in {**self.fields, **other.fields}:
-            (placed_a, a), (placed_b, b) = self.fields.get(name, (None, None)), other.fields.get(name, (None, None))
+    def words(self, rows: Numbers, addr: int) -> Numbers:
+        """What is left of four bytes of each of some payloads."""
+        return np.ndarray((len(self._kept) - 3,), "<u4", self._kept, strides=(1,))[self._starts[rows] + addr]
+
+    def clear(self, rows: Numbers, addr: int | Numbers, mask: int) -> None:
+        """Leave some bits of some payloads out of the comparison."""
+        for byte in range(-(-mask.bit_length() // 8)):
+            if bits := mask >> 8 * byte & 0xFF:
+                self._kept[self._starts[rows] + addr + byte] &= 0xFF ^ bits
+
+    def fields(self, chosen: Callable[[Placed], bool]) -> list[Placed]:
+        """Some of the fields that the messages have."""
+        return [placed for part in self.messages.parts.values() for placed in part.layout.fields.values() if chosen(placed)]
+
+    def clear_field(self, placed: Placed) -> None:
+        """Leave a field out of the comparison."""
+        rows = self.messages.field_words(placed)[0]
+        inner = np.flatnonzero(self.sizes[rows] < byte_range(placed)[1])
+        origins = np.zeros(len(rows), np.int64)
+        origins[inner] = [self.messages.message(row).origin for row in rows[inner].tolist()]
+        self.clear(rows, placed.addr - origins, placed.place.mask)
+
+    def message(self, row: int) -> Message:
+        """One of them, with its fields if it has any."""
+        count = len(self.messages)
+        return self.messages.message(row) if row < count else Message(_BARE, self._others[row - count])
+
+    def text(self, row: int) -> str:
+        """One of them in a line: its fields, and its first unnamed words that are not zero."""
+        message = self.message(row)
+        parts = [f"{short_name(placed)}={placed.format(value)}" for placed, value in message.values[:_BYTES_SHOWN]]
+        words = self._unnamed(row, message, message.named, len(message.data))
+        found = np.flatnonzero(words)
+        parts += [f"+{4 * word:#x}={words[word]:#x}" for word in found[:8].tolist()] + ["..."] * (len(found) > 8)
+        return " ".join(parts) or f"{len(message.data):,} zero bytes"
+
+    def _unnamed(self, row: int, message: Message, named: int, size: int) -> Numbers:
+        words = np.zeros(-(-size // 4), "<u4")
+        words.view(np.uint8)[:size] = self._kept[self._starts[row] :][:size]
+        mask = np.frombuffer(named.to_bytes(-(-named.bit_length() // 32) * 4, "little"), "<u4")[: len(words)]
+        words[: len(mask)] &= ~mask
+        return words
+
+    def against(self, row: int, other: "Payloads", its_row: int) -> Iterator[Difference]:
+        """Every field that differs, and the unnamed bytes that do and have not been cleared."""
+        first, second = self.message(row), other.message(its_row)
+        if len(first.data) != len(second.data):
+            yield Difference("length", None, len(first.data), len(second.data))
+        in_a, in_b = ({placed.name: (placed, value) for placed, value in each.values} for each in (first, second))
+        for name in in_a | in_b:
+            (placed_a, a), (placed_b, b) = in_a.get(name, (None, None)), in_b.get(name, (None, None))
             if repr(a) != repr(b) and (placed := placed_a or placed_b):
                 yield Difference(name, placed.addr, a, b, placed)
-        size = min(len(self.rest), len(other.rest))
-        left, right = (np.frombuffer(rest[:size] + bytes(-size % 4), "<u4") for rest in (self.rest, other.rest))
-        for word in np.flatnonzero(left != right).tolist():
-            yield Difference(f"bytes+{4 * word:#x}", 4 * word, int(left[word]), int(right[word]))
+        size = min(len(first.data), len(second.data))
+        left, right = self._unnamed(row, first, first.named, size), other._unnamed(its_row, second, second.named, size)
+        for start, stop in _runs(np.flatnonzero(left != right)):
+            if stop - start == 1:
+                yield Difference(f"bytes+{4 * start:#x}", 4 * start, int(left[start]), int(right[start]))
+            else:
+                end = min(size, 4 * stop)
+                a, b = (_hex(each.data, 4 * start, end) for each in (first, second))
+                yield Difference(f"bytes+{4 * start:#x}..{end - 1:#x}", 4 * start, a, b)
 
 
-def parse_payload(run: RunData, structure: str | None, data: bytes) -> Payload:
-    """Decode a command, or a snapshot whose name is the plural of a structure's, such as `channels`."""
-    if structure is None:
-        found = [(placed.name, 0, placed, value) for placed, value in describe_command(run.db, run.chip, data)[1]]
-    else:
-        known = run.db.structures.get(structure.removesuffix("s"))
-        size = known.size if known else None
-        found = (
-            [
-                (f"{placed.name} of entry {start // size}", start, placed, value)
-                for start in range(0, len(data), size)
-                for placed, value in describe_structure(run.db, known.name, run.chip, data[start : start + size])
-            ]
-            if known and size
-            else []
-        )
-    rest = bytearray(data)
-    for _, start, placed, _ in found:
-        word = slice(start + placed.addr, start + placed.addr + 8)
-        rest[word] = (int.from_bytes(rest[word], "little") & ~placed.place.mask).to_bytes(len(rest[word]), "little")
-    return Payload({name: (placed, value) for name, _, placed, value in found}, bytes(rest))
+def _hex(data: bytes, start: int, stop: int) -> str:
+    return data[start : min(stop, start + _BYTES_SHOWN)].hex(" ", -4) + " ..." * (stop - start > _BYTES_SHOWN)
+
+
+def _runs(words: Numbers) -> Iterator[tuple[int, int]]:
+    gaps = np.diff(words)
+    cuts = np.flatnonzero(gaps > 1)
+    if len(cuts) >= _MOST_RUNS:
+        cuts = np.sort(cuts[np.argsort(-gaps[cuts], kind="stable")[: _MOST_RUNS - 1]])
+    if len(words):
+        yield from zip(words[np.append(0, cuts + 1)].tolist(), (words[np.append(cuts, -1)] + 1).tolist(), strict=True)

@@ -4,18 +4,17 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass, fields
+from typing import NamedTuple
 
 import numpy as np
 
 from captures.arrays import Mask, Numbers
 from workbench.analysis.diffing.align import mix
-from workbench.analysis.diffing.payloads import Payload, parse_payload
+from workbench.analysis.diffing.payloads import Payloads
 from workbench.analysis.diffing.places import Place, Side
-from workbench.analysis.diffing.polls import Bursts, Folded, Polling, fold, learn
+from workbench.analysis.diffing.polls import FIFO_ROLES, Folded, Polling, Streaks, fold, learn
 
-__all__ = ["Steps", "Track", "fold_sides", "side_by_side"]
-
-_FIFO_ROLES = ("fifo", "event_fifo")
+__all__ = ["Steps", "Track", "Verdicts", "fold_sides", "side_by_side"]
 
 
 @dataclass
@@ -26,13 +25,25 @@ class Track:
     seq: Numbers
     place: Numbers
     value: Numbers
+    key: Numbers
+    """What is compared of each value."""
     reads: Numbers
-    began: Numbers
-    """The `seq` of a wait's first read."""
-    passed: Numbers
-    """Tokens of a wait's `seq` and each value that it saw before its end."""
-    payloads: dict[int, Payload]
-    """By step."""
+    spinning: Mask
+    """Whether a read could be one more turn of a wait."""
+    payloads: Payloads
+
+    @property
+    def is_baseline(self) -> bool:
+        """Whether it is the repeat of the first run."""
+        return self.side == 2
+
+
+class Verdicts(NamedTuple):
+    """The last three columns of `Steps`, for one track."""
+
+    state: Numbers
+    rule: Numbers
+    probable: Mask
 
 
 @dataclass
@@ -49,6 +60,8 @@ class Steps:
     state: Numbers
     rule: Numbers
     """For a step that is set aside, the rule's position in `RULES`."""
+    probable: Mask
+    """Whether a change is probably noise."""
 
     def __len__(self) -> int:
         return len(self.state)
@@ -64,27 +77,24 @@ def fold_sides(
     """Fold all runs' waits alike. `sides` is emptied, to let go of each run's events as early as possible."""
     is_read = np.array([polls and place.kind == "read" for place in places], np.bool_)
     registers = ([target.register for target in place.targets.values()] for place in places)
-    fifos = np.array([any(r and r.field.role in _FIFO_ROLES for r in each) for each in registers], np.bool_)
-    bursts = []
+    is_read &= ~np.array([any(r and r.field.role in FIFO_ROLES for r in each) for each in registers], np.bool_)
+    runs = []
     for side in sides:
         stream = streams[side.place]
-        bursts.append(Bursts(side.place, side.value, is_read[side.place], stream != np.roll(stream, 1)))
-    polling = learn(bursts, len(places), fifos)
-    return [_track(number, sides.pop(0), fold(bursts.pop(0), polling)) for number in range(len(sides))], polling
+        runs.append(Streaks(side.place, side.key, is_read[side.place], stream != np.roll(stream, 1)))
+    polling = learn(runs)
+    others = (runs[1:2], runs[:1], runs[:2])
+    return [_track(n, sides.pop(0), fold(run, polling, others[n])) for n, run in enumerate(runs)], polling
 
 
 def _track(number: int, side: Side, folded: Folded) -> Track:
-    seq = side.seq[folded.rows]
-    parsed = {content: parse_payload(side.run, *content) for content in set(side.payloads.values())}
-    carrying = np.flatnonzero(np.isin(seq, list(side.payloads))).tolist() if parsed else []
-    payloads = {step: parsed[side.payloads[int(seq[step])]] for step in carrying}
-    place, value, began = side.place[folded.rows], side.value[folded.rows], side.seq[folded.first]
-    ends, earlier = folded.passed
-    return Track(number, seq, place, value, folded.reads, began, mix(side.seq[ends], earlier), payloads)
+    seq, place, value, key = (column[folded.rows] for column in (side.seq, side.place, side.value, side.key))
+    key[folded.counted] = mix(key[folded.counted], folded.reads[folded.counted])
+    return Track(number, seq, place, value, key, folded.reads, folded.spinning, side.payloads)
 
 
 def side_by_side(
-    a: Track, b: Track, partner: Numbers, verdicts: Sequence[tuple[Numbers, Numbers]], streams: Numbers
+    a: Track, b: Track, partner: Numbers, verdicts: Sequence["Verdicts"], streams: Numbers
 ) -> tuple[Steps, Numbers]:
     """Merge two tracks in the first's order, given their states and rules. Also gives each row's step of `a`."""
     only_b = np.ones(len(b.seq), np.bool_)
@@ -106,12 +116,13 @@ def side_by_side(
         merged[step_a < 0] = in_b[step_b[step_a < 0]]
         return merged
 
-    (state_a, rule_a), (state_b, rule_b) = verdicts
+
     steps = Steps(
         *(pick(a.seq, step_a, -1), pick(b.seq, step_b, -1)),
         *(pick(a.value, step_a), pick(b.value, step_b)),
         *(pick(a.reads, step_a), pick(b.reads, step_b)),
-        *(either(a.place, b.place), either(state_a, state_b), either(rule_a, rule_b)),
+        either(a.place, b.place),
+        *(either(*columns) for columns in zip(*verdicts, strict=True)),
     )
     return steps, step_a
 

@@ -38,6 +38,8 @@ def _summary(diff: Comparison) -> Iterator[Section]:
     totals = {change: sum(each[change] for each in counts.values()) for change in SIGNS}
     parts = ", ".join(f"{count:,} {change}" for change, count in totals.items() if count)
     title = f"{count_of(len(diff), 'difference')}: {parts}" if diff else "No differences"
+    if probable := diff.probable_noise_count():
+        title += f" ({probable:,} probable noise)"
     lines += diff.notices
     if first := diff.first():
         lines.append(_first(first))
@@ -58,7 +60,7 @@ def _event_row(row: Change, sign: str, reads: tuple[int, int] = (1, 1)) -> Repor
     name = row_name(row) if row.device is None or row.name.startswith(row.device) else f"{row.device} {row_name(row)}"
     waited = f"after {reads[0]:,} and {reads[1]:,} reads" if min(reads) and max(reads) > 1 else ""
     seqs = ("" if seq is None else str(seq) for seq in (row.seq_a, row.seq_b))
-    detail = "; ".join(filter(None, (row.detail_text or row.detail, waited)))
+    detail = "; ".join(filter(None, (row.detail_text or row.detail, waited, "probable noise" * row.probable_noise)))
     return ReportRow(sign, [*seqs, f"{verb} {name}".strip(), row.a_text, row.b_text, detail])
 
 

@@ -16,7 +16,7 @@ from captures.errors import InputError
 from captures.progress import Progress
 from decoders.mmio.accesses import NAMING_COLUMNS, READ, kind_codes
 from decoders.mmio.address_map import Target
-from workbench.analysis.diffing.polls import Bursts, fold, learn
+from workbench.analysis.diffing.polls import FIFO_ROLES, Streaks, fold, learn
 from workbench.api.run import Run
 from workbench.render.events import describe_batch
 from workbench.where import EventFilter
@@ -40,9 +40,9 @@ def polls_folded(run: Run, group: int) -> tuple[Numbers, Numbers | None]:
     """Fold each wait into its final read, as the diff does."""
     batch = run.capture.read_group(group, [*NAMING_COLUMNS, "value"])
     codes, targets = run.locate(batch)
-    bursts = Bursts(codes + 1, to_numpy(batch["value"])[0], kind_codes(batch) == READ)
-    never = np.array([False, *(bool(t.register and t.register.field.role == "event_fifo") for t in targets)])
-    folded = fold(bursts, learn([bursts], len(targets) + 1, never))
+    is_fifo = np.array([*(bool(t.register and t.register.field.role in FIFO_ROLES) for t in targets), False])
+    streaks = Streaks(codes + 1, to_numpy(batch["value"])[0], (kind_codes(batch) == READ) & ~is_fifo[codes])
+    folded = fold(streaks, learn([streaks]))
     return folded.rows, folded.reads
 
 

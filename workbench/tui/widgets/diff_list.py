@@ -99,7 +99,7 @@ class DiffList(LineList):
     def _half(self, row: DiffRow, number: int) -> Line:
         side, other = (row.a, row.b) if number == 0 else (row.b, row.a)
         if side is None or self.rows is None:
-            return [("╱" * self.half, "rule")] if row.state in ("added", "removed") else []
+            return [("╱" * self.half, "rule")] if row.state in ("added", "removed", "aside") else []
         hot = _HOT[number] if row.state in ("changed", "added", "removed") else ""
         if side.is_field:
             return _field_half(side, self.half, hot, bool(other and other.detail != side.detail))
@@ -111,7 +111,7 @@ class DiffList(LineList):
         else:
             digits = len(str(max(len(run.capture) for run in (self.rows.diff.a, self.rows.diff.b))))
             line = _event_half(side, other, self.half, hot if other else "", digits)
-        return line if other else tint(line, row.state)
+        return line if other or row.state == "aside" else tint(line, row.state)
 
     def line(self, number: int) -> Line:
         assert self.rows is not None

@@ -57,8 +57,12 @@ def workload(rng, length):
 def play(steps, rng):
     buffers = [0x4000 * page for page in rng.sample(range(1, 1 << 16), 4)]
     streams = {"one": [], "two": [], "ane": []}
+    spun = set()
     for kind, device, register, value in steps:
-        spins = rng.choice([0, 0, 1, 2, 5, 40])
+        # A register's first wait spins, since a busy value that one run never reads is shown.
+        waited = (kind, device, register * (kind == "wait"))
+        spins = rng.choice([0, 0, 1, 2, 5, 40] if waited in spun else [3, 9])
+        spun.add(waited)
         if kind == "buffer":
             streams["ane"].append(ane_write(BUFFER_SLOTS + 4 * (value % 8), buffers[register]))
         elif kind == "wait":

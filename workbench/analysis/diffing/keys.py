@@ -1,0 +1,87 @@
+"""What is compared of each value: all but the bits that are volatile, or that a baseline shows to count."""
+
+from collections.abc import Callable, Iterator, Sequence
+
+import numpy as np
+
+from captures.arrays import Mask, Numbers, rows_by_key
+from register_db import Placed
+from workbench.analysis.diffing.align import mix
+from workbench.analysis.diffing.background import clear_sequence_numbers
+from workbench.analysis.diffing.counters import Counter, find_counter
+from workbench.analysis.diffing.places import Place, Side
+
+__all__ = ["Masks", "rows_by_place"]
+
+
+def rows_by_place(places: Numbers, wanted: Mask) -> Iterator[tuple[int, Numbers]]:
+    """The rows of each wanted place."""
+    rows = np.flatnonzero(wanted[places])
+    for same in rows_by_key(rows, places[rows]):
+        yield int(places[same[0]]), same
+
+
+class Masks:
+    """Each place's bits that a rule sets aside. It sets the sides' keys; a third side is the baseline."""
+
+    def __init__(self, sides: Sequence[Side], places: Sequence[Place], rules: frozenset[str]) -> None:
+        self._places, self._rules = places, rules
+        self.volatile = [self._bits(side, self.is_volatile) for side in range(len(sides))]
+        """By side."""
+        self.address = [self._bits(side, self.is_address) for side in range(len(sides))]
+        self.counting, self.above_counter = np.zeros(len(places), np.uint64), np.zeros(len(places), np.uint64)
+        for side, volatile in zip(sides, self.volatile, strict=True):
+            side.key = side.value & ~volatile[side.place] if volatile.any() else side.value
+        if any(place.carrier for place in places):
+            self._hash_payloads(sides)
+        if len(sides) > 2:
+            self._clear_counters(sides)
+
+    def is_volatile(self, placed: Placed) -> bool:
+        """Whether a field is never compared."""
+        return placed.field.volatile and "volatile" in self._rules
+
+    def is_address(self, placed: Placed) -> bool:
+        """Whether a field is compared by the buffer that it names."""
+        return placed.field.type == "address" and "addresses" in self._rules
+
+    def _bits(self, side: int, chosen: Callable[[Placed], bool]) -> Numbers:
+        return np.array([sum(f.mask for f in p.fields(side) if chosen(f.placed)) for p in self._places], np.uint64)
+
+    def _hash_payloads(self, sides: Sequence[Side]) -> None:
+        for side in sides:
+            for placed in side.payloads.fields(lambda placed: self.is_volatile(placed) or self.is_address(placed)):
+                side.payloads.clear_field(placed)
+        if "volatile" in self._rules:
+            clear_sequence_numbers(sides, self._places)
+        carries = np.array([bool(place.carrier) for place in self._places], np.bool_)
+        for side in sides:
+            side.key, rows = side.key.copy(), np.flatnonzero(carries[side.place])
+            side.key[rows] = side.payloads.digests()[side.value[rows]]
+
+    def _clear_counters(self, sides: Sequence[Side]) -> None:
+        numeric = np.array([place.has_numbers for place in self._places], np.bool_)
+        rows = [dict(rows_by_place(side.place, numeric)) for side in sides]
+        for side in sides:
+            side.key = side.key.copy()
+        a, b, repeat = sides
+        for number in rows[0].keys() & rows[2].keys():
+            in_a, in_repeat = rows[0][number], rows[2][number]
+            plain = ~self.address[0][number]
+            if counter := find_counter([a.key[in_a] & plain, repeat.key[in_repeat] & plain]):
+                if (in_b := rows[1].get(number)) is not None:
+                    counter = counter.carried_on(b.key[in_b] & plain)
+                    b.key[in_b] = _without_counter(counter, b.key[in_b], a.key[in_a])
+                self.counting[number], self.above_counter[number] = counter.bits, counter.above
+                a.key[in_a] &= ~np.uint64(counter.bits)
+                repeat.key[in_repeat] &= ~np.uint64(counter.bits)
+
+
+def _without_counter(counter: Counter, values: Numbers, in_a: Numbers) -> Numbers:
+    """B's keys. A value that is out of step gets one that equals no other."""
+    keys = values & ~np.uint64(counter.bits)
+    above = np.uint64(counter.above)
+    if not ((in_a ^ in_a[0]) & above).any() and not ((values ^ values[0]) & above).any():
+        # These bits are a flag, or tell where the counter started: one row says so.
+        keys[1:] ^= (values[0] ^ in_a[0]) & above
+    return np.where(counter.in_step(values), keys, mix(values, values))
