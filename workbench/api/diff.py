@@ -10,6 +10,7 @@ import register_db
 from captures.errors import InputError
 from captures.progress import Progress
 from workbench.analysis.diffing.ane.generations import Moved, Unmatched
+from workbench.analysis.diffing.ane.plans import LayerRow
 from workbench.analysis.diffing.comparison import Comparison
 from workbench.analysis.diffing.matrix import Matrix
 from workbench.analysis.diffing.options import Options
@@ -43,6 +44,12 @@ class Diff(Comparison):
 
         return changes_frame(self)
 
+    def layers(self) -> pd.DataFrame:
+        """The two networks' layers side by side, with their tasks, bytes moved, and the ways in which they differ."""
+        from workbench.tables.diff_tables import rows_frame
+
+        return rows_frame(self.tasks.plans.rows(), LayerRow._fields)
+
     def layout(self) -> pd.DataFrame:
         """Across chips: the fields that moved, appeared or went."""
         from workbench.tables.diff_tables import rows_frame
@@ -62,11 +69,12 @@ class Diff(Comparison):
         return aside_frame(self)
 
     def arrow(self, table: str = "changes") -> pa.RecordBatchReader:
-        """`changes`, `layout`, `unmatched` or `set_aside` in Arrow batches. There `a` and `b` are text."""
+        """`changes`, `layers`, `layout`, `unmatched` or `set_aside` in Arrow batches. There `a` and `b` are text."""
         import pyarrow as pa
 
         makers = {
             "changes": self.changes,
+            "layers": self.layers,
             "layout": self.layout,
             "unmatched": self.unmatched,
             "set_aside": self.set_aside,

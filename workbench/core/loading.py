@@ -23,6 +23,7 @@ from captures.store import PARQUET_MAGIC, Capture, write_capture
 from decoders.ane.programs import is_same_file, read_program, split_stream
 from register_db import Database
 from tracers import logs
+from workbench.core.ane.program_capture import with_fingerprint
 from workbench.core.run import RunData
 from workbench.core.text import count_of
 
@@ -185,6 +186,8 @@ def import_file(
         info, batches = replace(run.info, chip=run.chip.name if chip else run.info.chip), run.capture.batches()
         if "|" in (info.chip or ""):
             info.chip = run.db.chip(chip).name
+        if run.program:
+            info = with_fingerprint(info, run.program)
     info.labels = {**info.labels, **(labels or {})}
     write_capture(output, batches, info, overwrite)
     return Capture(output)

@@ -21,7 +21,8 @@ _TYPES = {
     **dict.fromkeys(("change", "space", "kind", "device", "block", "status", "rule", "run"), "category"),
     **dict.fromkeys(("addr", "addr_a", "addr_b"), "UInt64"),
     **dict.fromkeys(("seq", "seq_a", "seq_b", "task", "task_a", "task_b", "lsb", "width", "seen"), "Int64"),
-    **dict.fromkeys(("name", "bits_a", "bits_b"), "string"),
+    **dict.fromkeys(("layer_a", "layer_b", "dram_bytes_a", "dram_bytes_b"), "Int64"),
+    **dict.fromkeys(("name", "bits_a", "bits_b", "op", "out_shape", "differs"), "string"),
     **dict.fromkeys(("written", "probable_noise"), "bool"),
 }
 

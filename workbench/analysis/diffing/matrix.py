@@ -9,17 +9,14 @@ from pathlib import PurePath
 from typing import NamedTuple
 
 from captures.errors import InputError
-from register_db import Placed, Value
-from register_db.model.definitions import DESCRIPTOR_SPACES, TASK
-from workbench.analysis.diffing.change import Change
+from register_db import Value
+from workbench.analysis.diffing.ane.task_matrix import field_rows
+from workbench.analysis.diffing.change import ADDED, REMOVED, Change
 from workbench.analysis.diffing.comparison import Comparison
 from workbench.analysis.diffing.options import TASK_KIND, Options
 from workbench.core.run import RunData
 
 __all__ = ["Matrix", "MatrixRow", "column_names"]
-
-_NO_FIELD = "n/a"
-"""Shown where a chip has no such field, which is not the same as a task not writing it."""
 
 
 class MatrixRow(NamedTuple):
@@ -85,61 +82,11 @@ class Matrix:
                 for n in range(len(self.runs))
             ]
             rows.append(MatrixRow(first.name, task, seq, tuple(v for v, _ in sides), tuple(text for _, text in sides)))
-        by_field = {(row.task, row.name): row for row in rows if row.task is not None and row.name != TASK}
-        rest = [row for row in rows if row.task is None or row.name == TASK]
-        in_tasks = [*self._field_rows(by_field), *(row for row in rest if row.task is not None)]
-        in_events = sorted((row for row in rest if row.task is None), key=lambda row: row.seq or 0)
+        fields = field_rows(self.runs, [diff.tasks for diff in self._diffs], self._options)
+        in_tasks = [*(MatrixRow(*row) for row in fields), *(row for row in rows if row.task is not None)]
+        in_events = sorted((row for row in rows if row.task is None), key=lambda row: row.seq or 0)
         # Within a task, values that differ matter more than values that some runs leave out.
         return sorted(in_tasks, key=lambda row: (row.task, len({*row.values} - {None}) < 2)) + in_events
-
-    def _field_rows(self, found: dict[tuple[int, str], MatrixRow]) -> Iterator[MatrixRow]:
-        """Read each run's own value: one that differs from none of the first's may lack the field, or the task."""
-        partners = [dict(zip(*(side.tolist() for side in diff.task_pairs[:2]), strict=True)) for diff in self._diffs]
-        mixed = len({run.chip.generation for run in self.runs}) > 1
-        for task in sorted(set(partners[0]) - {-1} if mixed else {task for task, _ in found}):
-            tasks = [task, *(partner.get(task, -1) for partner in partners)]
-            values = [run.task_values(its) if its >= 0 else {} for run, its in zip(self.runs, tasks, strict=True)]
-            names = dict.fromkeys(
-                [name for each in values for name in each] + [name for at, name in found if at == task]
-            )
-            for name in names:
-                placed = [self._placed(run, name) for run in self.runs]
-                known = next(filter(None, placed), None)
-                row = found.get((task, name))
-                if known is None and row:
-                    lacking = [
-                        its < 0 or (mixed and run.chip.generation != self.runs[0].chip.generation)
-                        for run, its in zip(self.runs, tasks, strict=True)
-                    ]
-                    cells = [
-                        (None, "") if lacks else cell
-                        for lacks, *cell in zip(lacking, row.values, row.texts, strict=True)
-                    ]
-                    yield row._replace(
-                        values=tuple(cell[0] for cell in cells), texts=tuple(str(cell[1]) for cell in cells)
-                    )
-                elif known and (row or (placed[0] is None and self._varies(known, placed, values))):
-                    column = tuple(each.get(name) for each in values)
-                    texts = tuple(
-                        _NO_FIELD if p is None else "" if v is None else p.format(v)
-                        for p, v in zip(placed, column, strict=True)
-                    )
-                    yield MatrixRow(name, task, row.seq if row else None, column, texts)
-
-    @staticmethod
-    def _placed(run: RunData, name: str) -> Placed | None:
-        return next(
-            filter(None, (run.db.layout(space, run.chip).fields.get(name) for space in DESCRIPTOR_SPACES)), None
-        )
-
-    def _varies(self, known: Placed, placed: list[Placed | None], values: list[dict[str, Value]]) -> bool:
-        """For a field that the first run's chip lacks: whether the runs that have it disagree."""
-        rules = self._options.rules
-        excused = (known.field.role == "position" and "position" in rules) or (
-            known.field.volatile and "volatile" in rules
-        )
-        seen = {repr(each.get(known.name)) for has, each in zip(placed, values, strict=True) if has}
-        return len(seen) > 1 and not excused and self._options.wants(TASK_KIND, known.field.block)
 
 
 def _keyed(diff: Comparison) -> Iterator[tuple[tuple[object, ...], Change]]:
@@ -149,7 +96,7 @@ def _keyed(diff: Comparison) -> Iterator[tuple[tuple[object, ...], Change]]:
     before = -1
     for pair in range(len(task_a)):
         before = max(before, int(task_a[pair]))
-        for row in diff.task_changes(pair) if diff.task_pairs.state[pair] else ():
+        for row in diff.task_changes(pair) if diff.task_pairs.state[pair] in (ADDED, REMOVED) else ():
             key = (TASK_KIND, before, row.task_a is None, row.name)
             repeats[key] += 1
             yield (*key, repeats[key]), row

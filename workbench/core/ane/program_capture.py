@@ -1,14 +1,47 @@
 """A program as a capture: one snapshot of its task stream, with its container's facts as metadata."""
 
+import hashlib
 import json
+from dataclasses import replace
+from typing import NamedTuple
 
 import pyarrow as pa
 
+from captures.errors import InputError
 from captures.events import TASKS, CaptureInfo
 from captures.schema import batch_from_rows
 from decoders.ane.programs import Program
 
-__all__ = ["program_batch", "program_info"]
+__all__ = ["Fingerprint", "fingerprint", "program_batch", "program_info", "stored_fingerprint", "with_fingerprint"]
+
+
+class Fingerprint(NamedTuple):
+    """What a capture keeps of a program's weights and other constants."""
+
+    size: int
+    sha256: str
+
+
+def fingerprint(constants: bytes) -> Fingerprint:
+    """The size and hash of some constants."""
+    return Fingerprint(len(constants), hashlib.sha256(constants).hexdigest())
+
+
+def with_fingerprint(info: CaptureInfo, program: Program) -> CaptureInfo:
+    """A program's metadata for storing. This reads its constants, which loading it doesn't."""
+    try:
+        constants = fingerprint(program.constants())
+    except InputError:  # cut short, and imported with --partial
+        return info
+    return replace(info, details={**info.details, "constants": constants._asdict()})
+
+
+def stored_fingerprint(info: CaptureInfo) -> Fingerprint | None:
+    """What an imported program kept, unless an earlier release imported it."""
+    match info.details.get("constants"):
+        case {"size": int(size), "sha256": str(sha256)}:
+            return Fingerprint(size, sha256)
+    return None
 
 
 def program_info(program: Program) -> CaptureInfo:

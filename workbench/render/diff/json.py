@@ -7,7 +7,7 @@ from workbench.analysis.diffing.change import Change
 from workbench.analysis.diffing.comparison import Comparison
 from workbench.analysis.diffing.matrix import Matrix
 from workbench.core.run import RunData
-from workbench.render.diff.task_sections import task_tables
+from workbench.render.diff.ane.tables import task_tables
 from workbench.render.json_lines import json_lines, json_value
 
 __all__ = ["diff_json", "matrix_json"]

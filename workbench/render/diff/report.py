@@ -10,8 +10,10 @@ from workbench.analysis.diffing.comparison import Comparison
 from workbench.analysis.diffing.matrix import Matrix
 from workbench.analysis.diffing.options import RULES, TASK_KIND
 from workbench.core.text import count_of
+from workbench.render.diff.ane.layouts import layout_sections
+from workbench.render.diff.ane.plans import plan_sections
+from workbench.render.diff.ane.tasks import task_sections
 from workbench.render.diff.sections import ABSENT, SIGNS, ReportRow, Section, position, row_name, row_sides
-from workbench.render.diff.task_sections import leading_sections, task_sections, trailing_sections
 from workbench.render.overview import headline
 
 __all__ = ["DEFAULT_LIMIT", "diff_sections", "matrix_sections"]
@@ -112,14 +114,13 @@ def diff_sections(
 ) -> Iterator[Section]:
     """The summary, then about `limit` changes with their context. Without a limit, nothing is abridged."""
     yield from _summary(diff)
-    yield from leading_sections(diff, limit is None)
+    yield from plan_sections(diff, limit is None)
     room = len(diff) if limit is None else limit
     # Events keep half of the room, so that many changed tasks don't crowd them out.
-    sections, listed = task_sections(
+    sections, shown, guesses = task_sections(
         diff, room // 2 if limit and len(diff.events.changed_steps) else room, limit is None
     )
     yield from sections
-    shown, guesses = len(listed), any(row.status == "hypothesis" for row in listed)
     if changed := diff.events.changed_steps[: max(room - shown, room // 2)].tolist():
         changes = [row for step in changed for row in diff.step_changes(step)]
         shown += len(changes)
@@ -133,7 +134,7 @@ def diff_sections(
         notes.append(f"{count_of(len(diff) - shown, 'more difference')} not shown; --all shows everything.")
     if notes:
         yield Section("", notes)
-    yield from trailing_sections(diff, limit is None)
+    yield from layout_sections(diff, limit is None)
     if aside:
         yield _aside_section(diff, limit)
 

@@ -1,7 +1,7 @@
 """The things that can be compared between two runs' tasks, each as a column of numbers for either run."""
 
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import lru_cache
 
 import numpy as np
@@ -9,7 +9,7 @@ import numpy as np
 from captures.arrays import Mask, Numbers
 from decoders.columns import natural_values
 from decoders.words import bit_runs, unknown_name
-from register_db import Placed, Value
+from register_db import Field, Placed, Value
 from register_db.model.definitions import DESCRIPTOR_SPACES, HEADER, TASK
 from workbench.core.run import RunData
 
@@ -26,10 +26,20 @@ class Reading:
     present: Mask
     value: Callable[[int], Value]
     text: Callable[[Value], str]
+    default: Value | None = None
+    """What the database takes a task to mean that doesn't write it."""
+    default_key: int = 0
 
     def at(self, task: int) -> Value | None:
         """The natural value in a task."""
         return self.value(task) if self.present[task] else None
+
+    def with_default(self) -> "Reading":
+        """The same, with the default in the tasks that leave it out."""
+        if (default := self.default) is None:
+            return self
+        keys = np.where(self.present, self.keys, np.uint64(self.default_key))
+        return Reading(keys, np.ones_like(self.present), lambda t: self.value(t) if self.present[t] else default, self.text)
 
 
 @dataclass(frozen=True)
@@ -38,7 +48,7 @@ class Item:
 
     name: str
     space: str
-    addr: int
+    addr: int | None
     block: str
     a: Reading
     b: Reading
@@ -49,6 +59,12 @@ class Item:
     """The rule that sets it aside."""
     speaks_when_absent: bool = True
     """False if a zero here need not be reported when the other task lacks the word, since named fields do that."""
+    field: Field | None = None
+    """The field that it is, or whose slot it is."""
+    index: tuple[int, ...] = ()
+    is_slot: bool = False
+    note: str = ""
+    """What its rows say about their values."""
 
 
 def same_generation(a: RunData, b: RunData) -> bool:
@@ -60,16 +76,25 @@ def _hex(value: Value) -> str:
     return f"{value:#x}"
 
 
+def _keys(placed: Placed, words: Numbers, names: dict[str, int]) -> Numbers:
+    numbers = natural_values(placed, words)
+    if placed.place.type != "enum":
+        return numbers.astype(np.float64).view(np.uint64)
+    # By name, since a name may have another number on another chip.
+    distinct, codes = np.unique(numbers, return_inverse=True)
+    texts = (str(placed.decode(int(number) << placed.place.lsb)) for number in distinct)
+    return np.array([names.setdefault(text, len(names)) for text in texts], np.uint64)[codes]
+
+
 def _field(placed: Placed, column: _Column, names: dict[str, int]) -> Reading:
     words, present = column
-    numbers = natural_values(placed, words)
-    if placed.place.type == "enum":
-        # By name, since a name may have another number on another chip.
-        distinct, codes = np.unique(numbers, return_inverse=True)
-        texts = (str(placed.decode(int(number) << placed.place.lsb)) for number in distinct)
-        numbers = np.array([names.setdefault(text, len(names)) for text in texts], np.uint64)[codes]
-    keys = numbers.astype(np.float64).view(np.uint64) if placed.place.type != "enum" else numbers
-    return Reading(keys * present, present, lambda task: placed.decode(int(words[task])), placed.format)
+    keys = _keys(placed, words, names) * present
+    reading = Reading(keys, present, lambda task: placed.decode(int(words[task])), placed.format)
+    if placed.place.default is None:
+        return reading
+    word = placed.encode(placed.place.default)
+    key = int(_keys(placed, np.array([word], np.uint32), names)[0])
+    return replace(reading, default=placed.decode(word), default_key=key)
 
 
 def _bits(column: _Column, lsb: int, width: int) -> Reading:
@@ -120,7 +145,8 @@ def task_items(a: RunData, b: RunData, rules: frozenset[str]) -> Iterator[Item]:
             addr: [] for addr in (written_a | written_b if alike else ())
         }
         for first, second in shared:
-            if first.addr in written_a or second.addr in written_b:
+            other_defaults = "defaults" in rules and first.place.default != second.place.default
+            if first.addr in written_a or second.addr in written_b or other_defaults:
                 by_addr.setdefault(first.addr, []).append((first, second))
         for addr, pairs in sorted(by_addr.items()):
             for first, second in pairs:
@@ -131,7 +157,8 @@ def task_items(a: RunData, b: RunData, rules: frozenset[str]) -> Iterator[Item]:
                 status = next(
                     (s for s in ("hypothesis", "reported") if s in (place.status, second.place.status)), place.status
                 )
-                yield Item(first.name, space, addr, first.field.block, in_a, in_b, place.lsb, place.width, status, rule)
+                named = (first.name, space, addr, first.field.block, in_a, in_b, place.lsb, place.width, status, rule)
+                yield Item(*named, field=first.field, index=first.index)
             block = layout_a.block_at(addr) or space
             if alike:
                 unknown = ~sum(first.place.mask for first, _ in pairs) & 0xFFFFFFFF
@@ -159,7 +186,8 @@ def _record_items(
     if type(a.task_set.framing) is type(b.task_set.framing):
         in_a, in_b = _slot(a, addr, column(a, TASK, addr)[1]), _slot(b, addr_b, column(b, TASK, addr_b)[1])
         if in_a.present.any() or in_b.present.any():
-            yield Item(f"{label} (slot)", TASK, addr, block, in_a, in_b)
+            field = pairs[0][0].field if len(pairs) == 1 else None
+            yield Item(f"{label} (slot)", TASK, addr, block, in_a, in_b, field=field, is_slot=True)
     if same_generation(a, b):
         in_a, in_b = _overwritten(a, addr), _overwritten(b, addr)
         if in_a.present.any() or in_b.present.any():

@@ -1,35 +1,29 @@
-"""The comparison of two runs' tasks: aligned as sequences, then compared field by field."""
+"""The comparison of two runs' tasks: paired by layer or in sequence, then compared field by field."""
 
 from collections.abc import Iterator, Set
-from functools import partial
-from typing import NamedTuple
+from functools import cached_property
 
 import numpy as np
 
 from captures.arrays import Mask, Numbers
 from register_db.model.definitions import TASK
-from workbench.analysis.diffing.align import Aligner, mix, pair_equal
-from workbench.analysis.diffing.ane.task_items import Item, same_generation, task_items
+from workbench.analysis.diffing.ane.alignment import Alignment, out_of_order
+from workbench.analysis.diffing.ane.constants import CONSTANTS, ConstantsDiff, compare_constants
+from workbench.analysis.diffing.ane.differences import Difference, TaskPairs
+from workbench.analysis.diffing.ane.generation_rules import GenerationRules
+from workbench.analysis.diffing.ane.plans import Plans
+from workbench.analysis.diffing.ane.task_items import Item, Reading, same_generation, task_items
 from workbench.analysis.diffing.change import ADDED, ASIDE, CHANGED, EQUAL, REMOVED, Change, change_of
 from workbench.analysis.diffing.inputs import seq_range
 from workbench.analysis.diffing.options import TASK_KIND, Options
 from workbench.core.run import RunData
 
-__all__ = ["TaskDiff", "TaskPairs"]
+__all__ = ["ORDER", "TaskDiff", "TaskPairs"]
 
-_SKETCH = 64
-"""Hashes kept of each task, each over a share of its fields, by which two tasks' likeness is judged."""
-_MOST_CELLS = 40_000
-_GAP_COST = 0.51
-"""A little over half the worst pairing, so that two tasks left in the same spot are always paired."""
+ORDER = f"{TASK} (order)"
+"""The name of a row for a task that runs at another point."""
 
-
-class TaskPairs(NamedTuple):
-    """Tasks side by side, in order. -1 means that the run lacks the task."""
-
-    task_a: Numbers
-    task_b: Numbers
-    state: Numbers
+_INFERRED = "Defaults are inferred from what the compiler leaves out; no document or hardware test confirms them."
 
 
 def _in_range(run: RunData, options: Options) -> Numbers:
@@ -38,104 +32,94 @@ def _in_range(run: RunData, options: Options) -> Numbers:
     return np.flatnonzero((seq >= span.start) & (seq < span.stop) & options.wants_tasks)
 
 
-def _most_alike(first: Numbers, second: Numbers, in_first: slice, in_second: slice) -> tuple[Numbers, Numbers]:
-    left, right = first[in_first], second[in_second]
-    if len(left) * len(right) > _MOST_CELLS:
-        return _in_order(left, right)
-    unlike = (left[:, None] != right[None, :]).sum(axis=2)
-    cost = (unlike / max(1, unlike.max())).tolist()
-    best = [[_GAP_COST * (i + j) for j in range(len(right) + 1)] for i in range(len(left) + 1)]
-    for i, row in enumerate(cost):
-        for j, paired in enumerate(row):
-            best[i + 1][j + 1] = min(best[i][j] + paired, best[i][j + 1] + _GAP_COST, best[i + 1][j] + _GAP_COST)
-    pairs, i, j = [], len(left), len(right)
-    while i and j:
-        if best[i][j] == best[i - 1][j] + _GAP_COST:
-            i -= 1
-        elif best[i][j] == best[i][j - 1] + _GAP_COST:
-            j -= 1
-        else:
-            i, j = i - 1, j - 1
-            pairs.append((i, j))
-    rows_left, rows_right = np.array(pairs[::-1], np.int64).reshape(-1, 2).T
-    return rows_left, rows_right
+def _side_by_side(partner: Numbers, chosen_a: Numbers, chosen_b: Numbers) -> TaskPairs:
+    """A's tasks in order. One that only B has goes before the first whose partner follows it."""
+    task_b = partner[chosen_a]
+    added = np.setdiff1d(chosen_b, task_b)
+    slots = np.searchsorted(np.maximum.accumulate(task_b), added)
+    task_a, task_b = np.insert(chosen_a, slots, -1), np.insert(task_b, slots, added)
+    return TaskPairs(task_a, task_b, np.where(task_a < 0, ADDED, np.where(task_b < 0, REMOVED, EQUAL)).astype(np.int8))
 
 
-def _in_order(left: Numbers, right: Numbers) -> tuple[Numbers, Numbers]:
-    """For long stretches: align on the hashes that both runs have in common, and pair what is left in order."""
-    shared = [n for n in range(_SKETCH) if np.isin(left[:, n], right[:, n]).mean() > 0.9]
-    rows_left, rows_right = pair_equal(left[:, shared].sum(axis=1), right[:, shared].sum(axis=1))
-    ends = zip([*rows_left.tolist(), len(left)], [*rows_right.tolist(), len(right)], strict=True)
-    pairs, i, j = [], 0, 0
-    for stop_i, stop_j in ends:
-        pairs += [*zip(range(i, stop_i), range(j, stop_j), strict=False), (stop_i, stop_j)]
-        i, j = stop_i + 1, stop_j + 1
-    rows_left, rows_right = np.array(pairs[:-1], np.int64).reshape(-1, 2).T
-    return rows_left, rows_right
+def _task_numbers(run: RunData) -> Reading:
+    return Reading(np.arange(len(run.task_set)), np.ones(len(run.task_set), np.bool_), int, str)
 
 
 class TaskDiff:
-    """Two runs' tasks, aligned and judged. `noisy` names what a baseline showed to vary."""
+    """Two runs' tasks, paired and judged. `noisy` names what a baseline showed to vary.
 
-    def __init__(self, a: RunData, b: RunData, options: Options, noisy: Set[str] = frozenset()) -> None:
-        self._a, self._b, self._options = a, b, options
-        self.approximate = False
-        chosen_a, chosen_b = _in_range(a, options), _in_range(b, options)
-        partner = np.full(len(chosen_a), -1, np.int64)
-        if len(chosen_a) and len(chosen_b):
-            partner = self._align(chosen_a, chosen_b, noisy)
-        added = np.setdiff1d(np.arange(len(chosen_b)), partner)
-        paired = np.flatnonzero(partner >= 0)
-        slots = np.append(paired, len(partner))[np.searchsorted(partner[paired], added)]
-        task_a = np.insert(chosen_a, slots, -1)
-        task_b = np.insert(np.append(chosen_b, -1)[partner], slots, chosen_b[added])
-        state = np.where(task_a < 0, ADDED, np.where(task_b < 0, REMOVED, EQUAL)).astype(np.int8)
-        self.pairs = TaskPairs(task_a, task_b, state)
-        self._differing: list[tuple[Item, str | None, Mask]] = []
-        """Each item that differs somewhere, any rule that sets it aside, and the pairs in which it does."""
-        for item in task_items(a, b, options.rules) if len(paired) else ():
-            if options.wants(TASK_KIND, item.block) and (differs := self._differs(item)).any():
-                rule = item.rule or ("baseline" if item.name in noisy else None)
-                self._differing.append((item, rule, differs))
-                state[differs & (state != CHANGED)] = ASIDE if rule else CHANGED
+    `partner` gives the task of B for each task of A, or -1, where that is already settled.
+    """
 
-    def _differs(self, item: Item) -> Mask:
-        task_a, task_b, _ = self.pairs
-        differs = item.a.keys[task_a] != item.b.keys[task_b]
-        if item.speaks_when_absent:
-            differs |= item.a.present[task_a] != item.b.present[task_b]
-        return np.asarray(differs & (task_a >= 0) & (task_b >= 0))
+    def __init__(
+        self, a: RunData, b: RunData, options: Options, noisy: Set[str] = frozenset(), partner: Numbers | None = None
+    ) -> None:
+        self._a, self._b, self._options, self.noisy = a, b, options, noisy
+        chosen = _in_range(a, options), _in_range(b, options)
+        self._alignment = Alignment(a, b, chosen, noisy, partner)
+        self.approximate = self._alignment.approximate
+        self.pairs = _side_by_side(self._alignment.partner, *chosen)
+        self._faults: list[str] = []
+        self.differences: list[Difference] = []
+        """Each item that differs somewhere, once for each rule that sets it aside and once for where none does."""
+        state = self.pairs.state
+        for item, rule, rows in self._compared() if self.pairs.paired.any() else ():
+            if rows.any() and options.wants(TASK_KIND, item.block):
+                rule = rule or ("baseline" if item.name in noisy else None)
+                self.differences.append(Difference(item, rule, rows))
+                state[rows & (state != CHANGED)] = ASIDE if rule else CHANGED
 
-    def _align(self, chosen_a: Numbers, chosen_b: Numbers, noisy: Set[str]) -> Numbers:
-        if len(chosen_a) == len(chosen_b) == 1:
-            return np.zeros(1, np.int64)
-        sketches = [np.zeros((len(chosen), _SKETCH), np.uint64) for chosen in (chosen_a, chosen_b)]
-        alike = same_generation(self._a, self._b)
-        # Whatever the options, a task's place in the stream must not decide which task it is.
-        for item in task_items(self._a, self._b, frozenset({"position", "volatile"})):
-            # One generation writes its defaults and another leaves them out, so only what both always write is telling.
-            telling = alike or (item.a.present.all() and item.b.present.all())
-            if item.rule is None and item.name not in noisy and telling:
-                salt = int.from_bytes(item.name.encode(), "little") % 1_000_000_007
-                for sketch, reading, chosen in zip(sketches, (item.a, item.b), (chosen_a, chosen_b), strict=True):
-                    sketch[:, salt % _SKETCH] += mix(
-                        reading.keys[chosen], reading.present[chosen] + np.uint64(2 * salt)
-                    )
-        tokens = [sketch.sum(axis=1) for sketch in sketches]
-        # Ties are broken by content rather than by side, so that swapping the runs mirrors the result.
-        swapped = (len(tokens[1]), tokens[1].tobytes()) < (len(tokens[0]), tokens[0].tobytes())
-        first, second = (1, 0) if swapped else (0, 1)
-        aligner = Aligner(tokens[first], tokens[second], partial(_most_alike, sketches[first], sketches[second]))
-        self.approximate = aligner.approximate
-        if not swapped:
-            return aligner.partner
-        partner, rows = np.full(len(chosen_a), -1, np.int64), np.flatnonzero(aligner.partner >= 0)
-        partner[aligner.partner[rows]] = rows
-        return partner
+    def _compared(self) -> Iterator[Difference]:
+        a, b, pairs, rules = self._a, self._b, self.pairs, self._options.rules
+        yield Difference(Item(ORDER, TASK, None, TASK, _task_numbers(a), _task_numbers(b)), None, self._moved())
+        across = None if same_generation(a, b) else GenerationRules(a, b, pairs, rules)
+        for item in task_items(a, b, rules):
+            if across and not item.rule:
+                yield from across.judge(item)
+            else:
+                yield Difference(item, item.rule, pairs.differing(item))
+        if across:
+            yield from across.beyond_fields()
+            self._faults = across.faults
+
+    def _moved(self) -> Mask:
+        moved = self.pairs.paired
+        places = self.pairs.task_b[moved]
+        moved[moved.copy()] = out_of_order(places.tolist()) if (np.diff(places) < 0).any() else False
+        return moved
+
+    @cached_property
+    def _constants(self) -> ConstantsDiff:
+        options = self._options
+        if not options.wants(CONSTANTS, CONSTANTS) or not options.wants_device(TASK_KIND):
+            return ConstantsDiff([], [])
+        if options.where and self._a.is_program and self._b.is_program:
+            return ConstantsDiff([], ["Weights and other constants were not compared, since a filter chooses tasks."])
+        return compare_constants(self._a, self._b)
+
+    @property
+    def loose_rows(self) -> list[Change]:
+        """The changes in weights and other constants, which are read only now."""
+        return self._constants.rows
+
+    @cached_property
+    def notices(self) -> list[str]:
+        """What was assumed, or could not be compared."""
+        found = [_INFERRED] * any(rule in ("defaults", "unused") for _, rule, _ in self.differences)
+        if sides := self._alignment.lacks_graph:
+            found.append(f"No graph of layers can be made for {sides}, so tasks are paired in sequence.")
+        return [*found, *self._faults, *self._constants.notices]
+
+    @cached_property
+    def plans(self) -> Plans:
+        """The two networks layer by layer, and how each is carried out."""
+        layers = {} if self._alignment.lacks_graph else self._alignment.layers
+        pairs = TaskPairs(*(side[:0] for side in self.pairs)) if self._alignment.lacks_graph else self.pairs
+        return Plans(self._a, self._b, pairs, layers, with_weights=self._constants.read)
 
     def varying_names(self) -> set[str]:
         """What differs in any pair."""
-        return {item.name for item, _, _ in self._differing}
+        return {item.name for item, _, _ in self.differences}
 
     def counts(self) -> Iterator[tuple[str, str, int]]:
         """The block, the change and the number of rows, perhaps in several parts."""
@@ -144,7 +128,7 @@ class TaskDiff:
             yield from (
                 (TASK, name, int((state == lone).sum())) for name, lone in (("added", ADDED), ("removed", REMOVED))
             )
-        for item, rule, differs in self._differing:
+        for item, rule, differs in self.differences:
             if rule is None:
                 in_a, in_b = item.a.present[task_a[differs]], item.b.present[task_b[differs]]
                 for name, chosen in (("changed", in_a & in_b), ("added", ~in_a), ("removed", ~in_b)):
@@ -152,15 +136,17 @@ class TaskDiff:
 
     def aside_counts(self) -> Iterator[tuple[str, int]]:
         """The rule and the number of rows that it set aside, perhaps in several parts."""
-        return ((rule, int(differs.sum())) for _, rule, differs in self._differing if rule)
+        return ((rule, int(differs.sum())) for _, rule, differs in self.differences if rule)
 
     def rows(self, aside: bool) -> Iterator[Change]:
         """The rows that are set aside, or the others."""
-        for pair in np.flatnonzero(self.pairs.state != EQUAL).tolist():
-            yield from (row for row in self.rows_of(pair) if bool(row.rule) == aside)
+        differences = [each for each in self.differences if bool(each.rule) == aside]
+        state = self.pairs.state
+        for pair in np.flatnonzero(np.isin(state, (ASIDE, CHANGED) if aside else (CHANGED, ADDED, REMOVED))).tolist():
+            yield from self.rows_of(pair, differences)
 
-    def rows_of(self, pair: int) -> list[Change]:
-        """A pair's rows, those set aside included. A whole task that one run lacks is one row."""
+    def rows_of(self, pair: int, differences: list[Difference] | None = None) -> list[Change]:
+        """A pair's rows for some differences, or for all. A whole task that one run lacks is one row."""
         task_a, task_b = (None if tasks[pair] < 0 else int(tasks[pair]) for tasks in self.pairs[:2])
         where = (_seq(self._a, task_a), _seq(self._b, task_b), task_a, task_b)
         if task_a is None or task_b is None:
@@ -170,17 +156,20 @@ class TaskDiff:
             )
             return [whole] if self._options.wants(TASK_KIND, TASK) else []
         rows = []
-        for item, rule, differs in self._differing:
+        for item, rule, differs in self.differences if differences is None else differences:
             if differs[pair]:
                 first, second = item.a.at(task_a), item.b.at(task_b)
                 texts = ("" if first is None else item.a.text(first), "" if second is None else item.b.text(second))
                 named = (item.name, item.space, item.addr, first, second, TASK_KIND, None, item.block)
-                rows.append(
-                    Change(
-                        change_of(first, second), *named, *where, item.lsb, item.width, item.status, *texts, rule=rule
-                    )
-                )
+                placed = (item.lsb, item.width, item.status, *texts)
+                note = item.note or self._default(item.a if first is None else item.b if second is None else None)
+                rows.append(Change(change_of(first, second), *named, *where, *placed, rule=rule, detail_text=note))
         return rows
+
+    def _default(self, absent: Reading | None) -> str:
+        if absent is None or absent.default is None or same_generation(self._a, self._b):
+            return ""
+        return f"default {absent.text(absent.default)}"
 
 
 def _seq(run: RunData, task: int | None) -> int | None:
