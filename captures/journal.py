@@ -1,4 +1,4 @@
-"""The journal that a live recording appends to. docs/recorder.md gives its format.
+"""The journal that a live recording appends to. docs/reference/recorder.md gives its format.
 
 Only the standard library is used, since this also runs inside m1n1.
 """

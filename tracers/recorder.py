@@ -1,4 +1,4 @@
-"""The interface through which a hypervisor or emulator records a capture. docs/recorder.md has an example.
+"""The interface through which a hypervisor or emulator records a capture. docs/reference/recorder.md has an example.
 
 Recording needs only the standard library, since this also runs inside m1n1.
 """

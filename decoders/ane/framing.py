@@ -1,6 +1,6 @@
 """How task descriptors are framed, as Construct definitions that parse and build.
 
-Rests on docs/neural-engine.md. This also runs inside m1n1, so it has only the standard library and construct.
+Rests on docs/reference/neural-engine.md. This also runs inside m1n1, so it has only the standard library and construct.
 """
 
 from __future__ import annotations

@@ -1,6 +1,6 @@
 """The `.hwx` container: a 64-bit Mach-O.
 
-Rests on Apple's mach-o/loader.h and nlist.h, and on docs/neural-engine.md.
+Rests on Apple's mach-o/loader.h and nlist.h, and on docs/reference/neural-engine.md.
 """
 
 from collections.abc import Iterator, Mapping, Sequence

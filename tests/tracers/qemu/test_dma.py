@@ -10,7 +10,7 @@ import workbench
 
 pytestmark = pytest.mark.skipif(not HAS_QEMU, reason="needs qemu-system-arm and u-boot-qemu")
 
-MANUAL = Path(__file__).parents[3] / "docs/qemu.md"
+MANUAL = Path(__file__).parents[3] / "docs/guides/qemu.md"
 
 
 @pytest.fixture
