@@ -18,7 +18,7 @@ __all__ = ["Demo", "record_demo"]
 _OLDER, _NEWER = "h13", "h16"
 _LABELS = {"network": "demo"}
 _OUR_COMPILER = b"mmio-workbench sample compiler"
-_LARGEST_PROGRAM = 1 << 20
+_LARGEST_PROGRAM = 4 << 20
 
 
 class Demo(NamedTuple):
@@ -43,7 +43,7 @@ def record_demo(db: Database, folder: str | os.PathLike[str]) -> Demo:
     os.makedirs(gate.parent, exist_ok=True)
     with atomic_output(gate, overwrite=True) as scratch:
         scratch.write_bytes(gate_program(db))
-    streams = {_OLDER: network_stream(db, _OLDER, twin=_NEWER), _NEWER: network_stream(db, _NEWER, True, _OLDER)}
+    streams = {_OLDER: network_stream(db, _OLDER), _NEWER: network_stream(db, _NEWER, fuse=True)}
     for chip, path in programs.items():
         with atomic_output(path, overwrite=True) as scratch:
             scratch.write_bytes(network_program(db, chip, streams[chip]))

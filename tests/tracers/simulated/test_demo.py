@@ -4,6 +4,7 @@ import register_db
 import workbench
 from captures.errors import InputError
 from captures.store import Capture
+from tracers.simulated.ane.network import network_program, network_stream
 from tracers.simulated.demo import record_demo
 from workbench.cli.main import main
 
@@ -19,6 +20,18 @@ def test_the_demo_records_shows_its_diff_and_can_be_run_again(tmp_path, monkeypa
         assert Capture(f"demo/{chip}.parquet").info.simulated
         assert workbench.load(f"demo/{chip}.parquet").writes().equals(workbench.load(f"demo/{chip}.hwx").writes())
     assert workbench.diff("demo/h13.parquet", "demo/h13-repeat.parquet").changes().empty
+
+
+@pytest.mark.parametrize("chip", ["h13", "h14", "h15", "h16", "h17", "h18"])
+def test_the_network_is_sound_and_later_generations_leave_defaults_out(tmp_path, chip):
+    db, path = register_db.load(), tmp_path / "network.hwx"
+    path.write_bytes(network_program(db, chip, network_stream(db, chip, fuse=chip == "h16")))
+    run = workbench.load(path)
+    assert run.layers()["out_shape"].tolist() == ["64x32x32", "16x32x32", "16x32x32", "1024x1x1"]
+    assert run.layers()["inputs"].map(list).tolist() == [[], [0], [1], []]
+    assert run.weights(0).shape == (64, 16, 3, 3)
+    assert main(["check", str(path)]) == 0
+    assert ("common.in_depth" in run.task_values(0)) == (chip == "h13")
 
 
 @pytest.mark.parametrize("name", ["h16.parquet", "h13.hwx"])

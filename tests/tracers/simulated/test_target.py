@@ -44,7 +44,7 @@ def test_tasks_are_linked_to_their_submissions(db, tmp_path, chip):
     run = workbench.load(tmp_path / "run.parquet")
     first, second = (row["seq"] for row in rows_of(tmp_path / "run.parquet") if row["name"] == "submit")
     assert run.tasks()["submission"].tolist() == [first] * 4 + [second] * 4
-    assert run.tasks()["common.out_channels"].tolist() == [64, 16, 16, 1024] * 2
+    assert run.layers()["out_shape"].tolist() == ["64x32x32", "16x32x32", "16x32x32", "1024x1x1"] * 2
 
 
 def test_a_seed_decides_the_polling_and_the_addresses(db, tmp_path):

@@ -3,10 +3,11 @@
 The values are plausible but invented: no compiler made them.
 """
 
-from collections.abc import Iterable
+import struct
+from collections.abc import Mapping
 from typing import NamedTuple
 
-from decoders.ane.container import Tensor
+from decoders.ane.container import Buffer, Tensor
 from decoders.ane.framing import Task
 from decoders.ane.hwx import build_hwx
 from decoders.ane.task_builder import make_stream, make_task
@@ -19,7 +20,7 @@ __all__ = ["network_program", "network_stream"]
 _CORES = 16
 _ELEMENT = 2
 _LINE = 64
-_INPUT_SLOT, _OUTPUT_SLOT, _INNER_SLOT = 4, 5, 3
+_WEIGHTS, _INNER, _IMAGE, _FEATURES, _TOKEN, _LOGITS = 1, 3, 4, 5, 6, 7
 
 
 class _Layer(NamedTuple):
@@ -28,21 +29,29 @@ class _Layer(NamedTuple):
     outputs: int
     kernel: int | None
     """None for an add."""
+    source: tuple[int, int]
+    result: tuple[int, int]
+    """A buffer's slot, and an offset in it."""
     activation: str = "none"
+
+    @property
+    def weight_bytes(self) -> int:
+        return self.inputs * self.outputs * (self.kernel or 0) ** 2 * _ELEMENT
 
 
 _LAYERS = (
-    _Layer(32, 16, 64, 3, "relu"),
-    _Layer(32, 64, 16, 1),
-    _Layer(32, 16, 16, None),
-    _Layer(1, 1024, 1024, 1),  # a transformer's decoding step: each weight is used once
+    _Layer(32, 16, 64, 3, (_IMAGE, 0), (_INNER, 0), "relu"),
+    _Layer(32, 64, 16, 1, (_INNER, 0), (_INNER, 0x20000)),
+    _Layer(32, 16, 16, None, (_INNER, 0x20000), (_FEATURES, 0)),  # adds the image
+    _Layer(1, 1024, 1024, 1, (_TOKEN, 0), (_LOGITS, 0)),  # a transformer's decoding step: each weight is used once
 )
 
 
 def network_stream(db: Database, chip: str | Chip, fuse: bool = False, twin: str | None = None) -> Stream:
     """The network's tasks. With `fuse`, the first layer's result stays in local memory.
 
-    With `twin`, they write every field that the same network writes on that chip, so that only values differ.
+    Like Apple's compiler, it leaves out registers that hold their defaults from H14 on, unless a `twin` chip is named
+    whose tasks these are to match field for field.
     """
     return make_stream(db, chip, [_task(db, db.chip(chip), number, fuse, twin) for number in range(len(_LAYERS))])
 
@@ -50,24 +59,32 @@ def network_stream(db: Database, chip: str | Chip, fuse: bool = False, twin: str
 def network_program(db: Database, chip: str | Chip, stream: Stream) -> bytes:
     """The network as an `.hwx` file."""
     first, last = _LAYERS[0], _LAYERS[-1]
-    tensors = [
-        _tensor("image", first.side, first.inputs),
-        _tensor("features", first.side, _LAYERS[-2].outputs),
-        _tensor("token", last.side, last.inputs),
-        _tensor("logits", last.side, last.outputs),
-    ]
+    buffers = {
+        _INNER: Buffer("scratch", 0x28000),
+        _IMAGE: _buffer("input", "image", first.side, first.inputs),
+        _FEATURES: _buffer("output", "features", first.side, _LAYERS[-2].outputs),
+        _TOKEN: _buffer("input", "token", last.side, last.inputs),
+        _LOGITS: _buffer("output", "logits", last.side, last.outputs),
+    }
+    tensors = [buffer.tensor for buffer in buffers.values() if buffer.tensor]
     generation = db.chip(chip).generation
     assert generation is not None  # its tasks were built
-    return build_hwx(generation, stream, tensors)
+    return build_hwx(generation, stream, tensors, b"".join(map(_averaging_weights, _LAYERS)), buffers=buffers)
+
+
+def _averaging_weights(layer: _Layer) -> bytes:
+    count = layer.weight_bytes // _ELEMENT
+    return struct.pack("<e", layer.outputs / count) * count if count else b""
 
 
 def _row_stride(side: int) -> int:
     return -(-side * _ELEMENT // _LINE) * _LINE
 
 
-def _tensor(name: str, side: int, channels: int) -> Tensor:
+def _buffer(kind: str, name: str, side: int, channels: int) -> Buffer:
     row = _row_stride(side)
-    return Tensor(name, (1, channels, side, side), (row * side * channels, row * side, row, _ELEMENT))
+    size = row * side * channels
+    return Buffer(kind, size, Tensor(name, (1, channels, side, side), (size, row * side, row, _ELEMENT)))
 
 
 def _task(db: Database, chip: Chip, number: int, fuse: bool, twin: str | None) -> Task:
@@ -75,8 +92,10 @@ def _task(db: Database, chip: Chip, number: int, fuse: bool, twin: str | None) -
     loads, stores = not (fuse and number == 1), not (fuse and number == 0)
     row, kernel = _row_stride(layer.side), layer.kernel or 1
     work = layer.side**2 * layer.inputs * (layer.outputs * kernel**2 if layer.kernel else 1)
+    header, layout = (db.layout(space, chip) for space in (HEADER, TASK))
     fields: dict[str, Value] = {
         "header.task_id": number,
+        "header.last_task": number == len(_LAYERS) - 1,
         "header.cycles": 2 + work // (1 << 20) + 2 * loads + 2 * stores,
         "common.task_type": "ne" if layer.kernel else "binary",
         "common.in_channels": layer.inputs,
@@ -86,66 +105,88 @@ def _task(db: Database, chip: Chip, number: int, fuse: bool, twin: str | None) -
         "tile_src.enable": loads,
         "tile_dst.enable": stores,
         **{f"common.{end}_{side}": layer.side for end in ("in", "out") for side in ("width", "height")},
-        **{f"common.{name}": 1 for name in ("in_depth", "out_depth", "kernel_depth", "groups", "stride_x", "stride_y")},
-        **{f"common.{name}": "fp16" for name in ("in_format", "out_format")},
         **{f"common.kernel_{side}": kernel for side in ("width", "height")},
         **{f"common.pad_{side}": kernel // 2 for side in ("left", "top")},
-        **{f"{dma}.row_stride": row for dma in ("tile_src", "tile_dst")},
-        **{f"{dma}.plane_stride": row * layer.side for dma in ("tile_src", "tile_dst")},
-        **{f"{dma}.base": 0 for dma in ("tile_src", "tile_dst")},
-        **(_convolution(layer) if layer.kernel else _addition(row, row * layer.side)),
+        **(_convolution(number, "kernel_dma.base" in layout.fields) if layer.kernel else _addition(row, layer.side)),
     }
-    source = _INNER_SLOT if number in (1, 2) else _INPUT_SLOT
-    result = _INNER_SLOT if number in (0, 1) else _OUTPUT_SLOT
-    where_present: dict[str, Value] = {
-        "header.last_task": number == len(_LAYERS) - 1,
-        "header.src_slot": source,
-        "header.dst_slot": result,
-        "tile_src.enable2": layer.kernel is None,
-    }
-    layouts = [db.layout(space, chip) for space in (HEADER, TASK)]
-    fields |= {name: value for name, value in where_present.items() if any(each.find(name) for each in layouts)}
+    slots = {"kernel_dma.base": _WEIGHTS, "tile_src.base2": _IMAGE}
+    for end, in_l2, in_memory, (slot, base) in (
+        ("src", "src", loads, layer.source),
+        ("dst", "result", stores, layer.result),
+    ):
+        if in_memory:
+            fields |= {
+                f"tile_{end}.base": base,
+                f"tile_{end}.row_stride": row,
+                f"tile_{end}.plane_stride": row * layer.side,
+            }
+            fields |= {f"header.{end}_slot": slot, f"header.{end}_slot_enable": True}
+            slots[f"tile_{end}.base"] = slot
+        else:
+            fields |= {f"l2.{in_l2}_row_stride": row, f"l2.{in_l2}_channel_stride": row * layer.side}
+    fields = {name: value for name, value in fields.items() if header.find(name) or layout.find(name)}
     # Real tasks set bits that have no name yet, so this one does too.
-    mode = layouts[1].fields["ne.op_mode"].addr
-    unnamed = ~layouts[1].named_mask(mode) & 0xFFFFFFFF
-    words = dict.fromkeys(_shared_words(layouts[1], db.layout(TASK, twin or chip), fields | where_present), 0)
-    words |= {mode: unnamed & -unnamed} if kernel > 1 else {}
-    return make_task(db, chip, fields, words, {"tile_src.base": source, "tile_dst.base": result})
+    mode = layout.fields["ne.op_mode"].addr
+    unnamed = ~layout.named_mask(mode) & 0xFFFFFFFF
+    words = _default_words(layout)
+    if not twin and chip.generation and chip.generation.framing != "linked":
+        fields, words = _without_defaults(layout, fields, words, slots)
+    if kernel > 1:
+        words[mode] = words.get(mode, 0) | unnamed & -unnamed
+    return make_task(db, chip, fields, words, slots)
 
 
-def _shared_words(ours: Layout, theirs: Layout, fields: Iterable[str]) -> list[int]:
-    """Our words for these fields, and for all that come along with them by sharing a word on either chip."""
-    names, waiting = set(fields), list(fields)
-    for name in waiting:
-        for layout in (ours, theirs):
-            neighbours = layout.fields_at(layout.fields[name].addr) if name in layout.fields else []
-            waiting += [placed.name for placed in neighbours if placed.name not in names]
-            names.update(waiting)
-    return sorted(ours.fields[name].addr for name in names if name in ours.fields)
+def _default_words(layout: Layout) -> dict[int, int]:
+    words: dict[int, int] = {}
+    for placed in layout.fields.values():
+        if placed.place.default is not None:
+            words[placed.addr] = words.get(placed.addr, 0) | placed.encode(placed.place.default)
+    return words
 
 
-def _convolution(layer: _Layer) -> dict[str, Value]:
-    share = layer.inputs * layer.outputs * (layer.kernel or 1) ** 2 * _ELEMENT // _CORES
+def _without_defaults(
+    layout: Layout, fields: Mapping[str, Value], words: Mapping[int, int], slots: Mapping[str, int]
+) -> tuple[dict[str, Value], dict[int, int]]:
+    """Only the registers in which some field differs from its default, or that name a buffer."""
+    places = {name: placed for name in fields if (placed := layout.find(name))}
+    needed = {placed.addr for name, placed in places.items() if fields[name] != placed.place.default or name in slots}
+    return (
+        {name: value for name, value in fields.items() if name not in places or places[name].addr in needed},
+        {addr: word for addr, word in words.items() if addr in needed},
+    )
+
+
+def _convolution(number: int, has_base: bool) -> dict[str, Value]:
+    layer, start = _LAYERS[number], sum(earlier.weight_bytes for earlier in _LAYERS[:number])
+    share = layer.weight_bytes // _CORES
     fields: dict[str, Value] = {
+        "header.kernel_slot0": _WEIGHTS,
+        "header.kernel_slot0_enable": True,
         "common.active_cores_log2": _CORES.bit_length() - 1,
+        "common.dma_sources": "first",
         "ne.op_mode": "conv",
         "ne.kernel_mode": "weights",
-        "ne.kernel_format": "fp16",
+        "ne.post_scale": 1.0,
         "ne.nonlinear_mode": layer.activation,
         "kernel_dma.enable": True,
+        "kernel_dma.base": start,
     }
     for core in range(_CORES):
-        for name, value in (("enable", True), ("offset", core * share), ("size", share)):
+        for name, value in (("enable", True), ("offset", (0 if has_base else start) + core * share), ("size", share)):
             fields[f"kernel_dma.coeff_{name}[{core}]"] = value
     return fields
 
 
-def _addition(row: int, plane: int) -> dict[str, Value]:
+def _addition(row: int, side: int) -> dict[str, Value]:
     return {
-        "common.in2_format": "fp16",
+        "header.src2_slot": _IMAGE,
+        "header.src2_slot_enable": True,
+        "common.dma_sources": "both",
         "l2.src2_type": "dma",
         "pe.op": "add",
         "pe.use_src2": True,
+        "tile_src.enable2": True,
+        "tile_src.base2": 0,
         "tile_src.row_stride2": row,
-        "tile_src.plane_stride2": plane,
+        "tile_src.plane_stride2": row * side,
     }
