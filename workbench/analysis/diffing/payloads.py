@@ -6,11 +6,11 @@ from typing import NamedTuple
 import numpy as np
 import pyarrow as pa
 
-from captures.arrays import Numbers
+from captures.arrays import Numbers, to_bytes
+from decoders.messages.byte_rows import ByteRows
 from decoders.messages.formats import byte_range
-from decoders.messages.found import binary_parts
 from decoders.messages.message import Message, MessageKind
-from decoders.messages.message_set import MessageSet, _digests
+from decoders.messages.message_set import MessageSet
 from decoders.words import short_name
 from register_db import Placed, Value
 
@@ -37,17 +37,15 @@ class Payloads:
 
     def __init__(self, messages: MessageSet, others: Sequence[bytes]) -> None:
         self.messages, self._others = messages, others
-        flat, edges = binary_parts(messages.column("data").cast(pa.large_binary())) if len(messages) else (b"", [0])
-        self.sizes: Numbers = np.append(np.diff(edges), [len(data) for data in others]).astype(np.int64)
-        self._starts = np.cumsum(self.sizes) - self.sizes
-        # The slack lets a word start at the last byte.
-        self._kept = np.frombuffer(bytearray().join([bytes(flat[edges[0] : edges[-1]]), *others, bytes(16)]), np.uint8)
+        pieces = [messages.column("data"), *(to_bytes([data]).cast(pa.large_binary()) for data in others)]
+        self._rows = ByteRows(pieces, np.arange(len(messages) + len(others)))
+        self.sizes, self._starts, self._kept = self._rows.sizes, self._rows.starts, self._rows.flat.copy()
         self.whole: Numbers = self.digests()
         """A hash of each with nothing set aside."""
 
     def digests(self) -> Numbers:
         """A hash of each, without the bits that have been cleared."""
-        return _digests(self._kept, self._starts, self.sizes)
+        return self._rows.digests(self._kept)
 
     def words(self, rows: Numbers, addr: int) -> Numbers:
         """What is left of four bytes of each of some payloads."""
@@ -61,7 +59,9 @@ class Payloads:
 
     def fields(self, chosen: Callable[[Placed], bool]) -> list[Placed]:
         """Some of the fields that the messages have."""
-        return [placed for part in self.messages.parts.values() for placed in part.layout.fields.values() if chosen(placed)]
+        return [
+            placed for part in self.messages.parts.values() for placed in part.layout.fields.values() if chosen(placed)
+        ]
 
     def clear_field(self, placed: Placed) -> None:
         """Leave a field out of the comparison."""

@@ -21,15 +21,19 @@ def _count(run: RunData) -> int:
 def check_readable(run: RunData) -> None:
     """Two logs of which nothing could be read would seem to be the same."""
     if not run.is_program and _count(run) and not len(run.capture):
-        raise InputError(f"none of its events could be read, so there is nothing to compare: {run.notices[0]}", run.name)
+        raise InputError(
+            f"none of its events could be read, so there is nothing to compare: {run.notices[0]}", run.name
+        )
 
 
 def _row(name: str, a: str | None, b: str | None, detail: str = "") -> Change:
-    return Change(change_of(a, b), name, _KIND, None, a, b, _KIND, None, _KIND, a_text=a or "", b_text=b or "", detail=detail)
+    return Change(
+        change_of(a, b), name, _KIND, None, a, b, _KIND, None, _KIND, a_text=a or "", b_text=b or "", detail=detail
+    )
 
 
 def unreadable_rows(a: RunData, b: RunData, options: Options) -> Iterator[Change]:
-    """A row for each that the other log lacks. A filter can't tell whether they pass, so it leaves them to the notices."""
+    """A row for each that the other log lacks. Under a filter, which can't judge them, the notices tell of them."""
     if not options.wants(_KIND, _KIND) or options.devices or options.between or options.where:
         return
     kept: list[dict[str, Any]] = [run.info.details.get(_KIND, {}) for run in (a, b)]
@@ -38,8 +42,8 @@ def unreadable_rows(a: RunData, b: RunData, options: Options) -> Iterator[Change
         for line in own.get("lines", ()):
             theirs[line["text"]] -= 1
             if theirs[line["text"]] < 0:
-                texts = (None, line["text"]) if side else (line["text"], None)
-                yield _row(f"line {line['line']}", *texts, line["cause"])
+                in_a, in_b = (None, line["text"]) if side else (line["text"], None)
+                yield _row(f"line {line['line']}", in_a, in_b, line["cause"])
     more = [_count(run) - len(own.get("lines", ())) for run, own in zip((a, b), kept, strict=True)]
     if more[0] != more[1] or kept[0].get("rest") != kept[1].get("rest"):
         yield _row("further lines", f"{more[0]:,}", f"{more[1]:,}", "they differ, but their text was not kept")
