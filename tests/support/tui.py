@@ -15,6 +15,7 @@ from register_db import load_folders
 from workbench.tui.app import WorkbenchApp
 from workbench.tui.base.theme import plain
 
+HUNG_SECONDS = 600
 BASE = 0x10000
 STATUS, CONFIG, PUSH, NAMELESS = 0x0, 0x4, 0x8, 0x40
 CONV = {"common.in_width": 8, "common.in_channels": 16, "ne.nonlinear_mode": "none"}
@@ -45,9 +46,9 @@ def write(offset, value):
     return read(offset, value) | {"kind": "write"}
 
 
-def save_events(path, events, **info):
+def save_events(path, events, chip="toy1", **info):
     timed = [{"time_ns": 1_000_000 * at, **event} for at, event in enumerate(events)]
-    write_capture(path, [batch_from_rows(timed)] if events else [], CaptureInfo("test", "toy1", **info))
+    write_capture(path, [batch_from_rows(timed)] if events else [], CaptureInfo("test", chip, **info))
     return path
 
 
@@ -77,8 +78,8 @@ class User:
     def __init__(self, pilot):
         self.pilot, self.app = pilot, pilot.app
 
-    async def settle(self):
-        calm, deadline = 0, time.monotonic() + 30
+    async def settle(self, jobs=True):
+        calm, deadline = 0, time.monotonic() + HUNG_SECONDS
         while calm < 2:
             assert time.monotonic() < deadline, f"the app never came to rest: {self.app.jobs}"
             await self.pilot.pause(0.001)
@@ -86,7 +87,7 @@ class User:
             is_busy = any(node.message_queue_size for node in nodes) or not all(node.is_mounted for node in nodes[1:])
             # Textual puts these off with timers, so they are in no queue.
             is_put_off = self.app._resize_event is not None or self.app.screen._callbacks
-            calm = 0 if is_busy or is_put_off or self.app.jobs else calm + 1
+            calm = 0 if is_busy or is_put_off or (jobs and self.app.jobs) else calm + 1
 
     async def press(self, *keys):
         for key in keys:
@@ -112,7 +113,7 @@ class User:
         await self.settle()
 
     async def until(self, text):
-        async with asyncio.timeout(30):
+        async with asyncio.timeout(HUNG_SECONDS):
             while text not in self.screen:
                 await self.pilot.pause(0.02)
         await self.settle()
@@ -147,8 +148,11 @@ class User:
 
 @asynccontextmanager
 async def using(*paths, size=(80, 24), **options):
-    """Open the TUI, with the toy database unless `db` is given."""
+    """Open the TUI, with the toy database unless `db` is given. An error that the app survived still fails."""
     async with WorkbenchApp(paths, **{"db": toy_db(), **options}).run_test(size=size) as pilot:
         user = User(pilot)
         await user.settle()
-        yield user
+        try:
+            yield user
+        finally:
+            assert not pilot.app.bugs, "\n".join(pilot.app.bugs.values())

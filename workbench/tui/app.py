@@ -2,6 +2,7 @@
 
 import gc
 import os
+import sys
 from collections.abc import Iterable, Sequence
 from functools import partial
 from pathlib import Path
@@ -13,6 +14,7 @@ from textual.screen import Screen
 
 import register_db
 from workbench.core.loading import DbArgument, PathArgument, each_chip
+from workbench.core.text import printable
 from workbench.tui.base.shell import Shell
 from workbench.tui.base.theme import DARK, LIGHT
 from workbench.tui.models.opened import Opened, Request, open_all
@@ -120,4 +122,6 @@ def run_tui(
     gc.freeze()  # a full collection over everything imported would stall a key press for a fifth of a second
     app.run()
     app.wait_briefly()
-    return 2 if app.return_code else 0
+    for report in app.bugs.values():
+        print(*map(printable, report.splitlines()), sep="\n", file=sys.stderr)
+    return 0 if app.return_code == 0 else 2

@@ -16,7 +16,7 @@ async def test_an_edit_is_shown_against_the_original_undone_and_saved(tmp_path):
         await user.answer("equals_sign", "pe.op=max")
         assert "add  ->  max" in user.screen and "->  min" not in user.screen
         await user.press("u", "escape", "q")
-        assert user.app.is_running and "Edits are not saved" in user.screen
+        assert user.app.is_running and "Unsaved edits" in user.screen
         await user.press("s")
         await user.answer("s", str(source))
         assert "would replace the input" in " ".join(user.screen.split())

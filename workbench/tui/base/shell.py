@@ -2,6 +2,7 @@
 
 import threading
 import time
+import traceback
 from collections.abc import Callable
 from contextvars import copy_context
 from dataclasses import dataclass, field
@@ -12,36 +13,21 @@ from textual.app import App
 from textual.dom import DOMNode
 from textual.signal import Signal
 
-from captures.errors import InputError
 from captures.progress import Progress
-from register_db import DatabaseError
 from workbench.core.text import printable
+from workbench.tui.base.guard import FAULTS, Guarded, reason
 from workbench.tui.base.theme import LIGHT
 
-__all__ = ["FAULTS", "Job", "Shell", "reason"]
+__all__ = ["Job", "Shell"]
 
 Result = TypeVar("Result")
-FAULTS = (InputError, DatabaseError, OSError)
-"""What bad input raises. Each becomes a message, and the app stays up."""
 
 _RIGHT_OF_WAY_SECONDS = 0.05
-_CONFIRMING_SECONDS = 10.0
 _PARTING_SECONDS = 2.0
 
 
 class _Cancelled(BaseException):
     """Unwinds a job from inside its progress callback, past any `except Exception`."""
-
-
-def _raise(bug: Exception) -> None:
-    raise bug
-
-
-def reason(fault: Exception) -> str:
-    """A fault in one line."""
-    if isinstance(fault, OSError) and fault.filename:
-        return printable(f"{fault.filename}: {fault.strerror}")
-    return printable(fault)
 
 
 @dataclass(eq=False)
@@ -63,7 +49,7 @@ class Job:
         self.fraction = min(1.0, done / total) if total else None
 
 
-class Shell(App[None]):
+class Shell(Guarded, App[None]):
     """The part of the app that its widgets call."""
 
     def __init__(self) -> None:
@@ -73,7 +59,9 @@ class Shell(App[None]):
         self.needle = ""
         self.unsaved: dict[DOMNode, Callable[[], bool]] = {}
         """For each view that can hold edits, whether it has some that are not saved."""
-        self._warned_at = float("-inf")
+        self.bugs: dict[object, str] = {}
+        """The traceback of each error that nothing expected, by the place that raised it."""
+        self._keys_since_warning = 2
         self._pressed_at = 0.0
         self._threads: list[threading.Thread] = []
         self.status_changed: Signal[None] = Signal(self, "status")
@@ -88,13 +76,24 @@ class Shell(App[None]):
         self.message = message
         self.status_changed.publish(None)
 
+    def note_bug(self, error: Exception) -> None:
+        """Keep an unexpected error's traceback, once however often it recurs."""
+        place = type(error), *((frame.f_code, line) for frame, line in traceback.walk_tb(error.__traceback__))
+        self.bugs.setdefault(place, "".join(traceback.format_exception(error)))
+
+    def _handle_exception(self, error: Exception) -> None:
+        # Textual sends here what handlers, timers and layout raise, and would exit.
+        self.note_bug(error)
+        if reason(error) not in (shown.message for shown in self._notifications):
+            self.complain(error)
+
     def may_leave(self) -> bool:
-        """Whether nothing unsaved would be lost, or the user was told so a moment ago and asks again."""
+        """Whether nothing unsaved would be lost, or the last key was answered with a warning."""
         at_risk = any(view.is_attached and has_unsaved() for view, has_unsaved in self.unsaved.items())
-        if not at_risk or time.monotonic() < self._warned_at + _CONFIRMING_SECONDS:
+        if not at_risk or self._keys_since_warning <= 1:
             return True
-        self._warned_at = time.monotonic()
-        self.say("Edits are not saved. Press s in their tasks view to save them, or this key again to drop them.")
+        self._keys_since_warning = 0
+        self.say("Unsaved edits: s in Tasks saves them; this key again drops them")
         return False
 
     async def action_quit(self) -> None:
@@ -137,12 +136,12 @@ class Shell(App[None]):
             callback: Callable[[Any], object]
             try:
                 callback, outcome = done, cast(object, work(progress))
-            except FAULTS as fault:
-                callback, outcome = failed or self.complain, fault
             except _Cancelled:
                 return
-            except Exception as bug:
-                callback, outcome = _raise, bug
+            except Exception as error:
+                if not isinstance(error, FAULTS) and not job.cancelled:
+                    self.note_bug(error)
+                callback, outcome = failed or self.complain, error
             if not job.cancelled:
                 self.call_later(finish, callback, outcome)
 
@@ -177,6 +176,7 @@ class Shell(App[None]):
     async def on_event(self, event: events.Event) -> None:
         if isinstance(event, events.Key | events.MouseDown) and not event.is_forwarded:
             self._pressed_at = time.monotonic()
+            self._keys_since_warning += isinstance(event, events.Key)
             if self.message:
                 self.say("")
         await super().on_event(event)

@@ -10,6 +10,7 @@ from textual.content import Content
 from textual.screen import ModalScreen
 
 from workbench.core.text import printable
+from workbench.tui.base.guard import Guarded
 from workbench.tui.base.keys import Keys, key
 from workbench.tui.base.shell import Shell
 from workbench.tui.widgets.bars import KeyBar, StatusBar
@@ -18,7 +19,7 @@ from workbench.tui.widgets.lists import LineList
 __all__ = ["Dialog", "ListDialog"]
 
 
-class Dialog(ModalScreen[None]):
+class Dialog(Guarded, ModalScreen[None]):
     """A titled window, over the status line and the footer."""
 
     DEFAULT_CSS = """

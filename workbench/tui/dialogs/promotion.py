@@ -15,8 +15,8 @@ from register_db.editing.editor import Edit
 from register_db.editing.findings import read_bits
 from register_db.model.definitions import DESCRIPTOR_SPACES, STATUSES, TYPES, bits_text
 from workbench.analysis.unknowns.ranking import Preview, chip_for, preview_bits
+from workbench.tui.base.guard import reason
 from workbench.tui.base.keys import Keys, key
-from workbench.tui.base.shell import reason
 from workbench.tui.base.theme import Line, cell
 from workbench.tui.dialogs.list_dialog import Dialog
 from workbench.tui.models.opened import Opened

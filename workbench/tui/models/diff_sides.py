@@ -152,7 +152,11 @@ def step_rows(diff: Diff) -> Callable[[int], list[DiffRow]]:
         target = place.targets.get(side)
         # An access is all in the step, so that a screen of scattered changes reads no row group.
         event = {"seq": seq, "kind": place.kind, "value": value, "width": place.width or None}
-        event = event | dict.fromkeys(("flags", "link", "note")) if target else events[side][seq].event | {"link": None}
+        event = (
+            event | dict.fromkeys(("flags", "link", "note", "attrs"))
+            if target
+            else events[side][seq].event | {"link": None}
+        )
         text = describe_event(run, event, target)
         word = target and access_word(target, value, place.width or None)
         detail = f"×{reads:,} {text.detail}" if reads > 1 else text.detail

@@ -14,7 +14,7 @@ from register_db import Database
 from workbench.api.run import Run
 from workbench.core.bookmarks import Bookmarks
 from workbench.core.loading import DbArgument, open_run
-from workbench.tui.base.shell import FAULTS, reason
+from workbench.tui.base.guard import FAULTS, reason
 from workbench.tui.models.live import Follower
 
 __all__ = ["Opened", "Request", "open_all"]

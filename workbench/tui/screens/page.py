@@ -10,6 +10,7 @@ from textual.binding import Binding
 from textual.dom import DOMNode
 from textual.screen import Screen
 
+from workbench.tui.base.guard import Guarded
 from workbench.tui.base.keys import Keys, key
 from workbench.tui.base.shell import Shell
 from workbench.tui.base.theme import DARK, LIGHT, STATUS_MARKS, Line, cell
@@ -37,7 +38,7 @@ def own_bindings(node: DOMNode | type[DOMNode]) -> Iterator[Binding]:
                 yield binding
 
 
-class Page(Screen[None]):
+class Page(Guarded, Screen[None]):
     """Has the status line and the footer below whatever `body` gives."""
 
     BINDINGS: ClassVar[Keys] = [

@@ -18,8 +18,8 @@ from captures.store import Capture
 from workbench.core.loading import DbArgument, open_run
 from workbench.core.text import count_of, printable
 from workbench.render.figures import size_text
+from workbench.tui.base.guard import FAULTS, reason
 from workbench.tui.base.keys import Keys, key
-from workbench.tui.base.shell import FAULTS, reason
 from workbench.tui.base.theme import Line, cell, clip_left
 from workbench.tui.screens.page import Page
 from workbench.tui.widgets.bars import TextBar

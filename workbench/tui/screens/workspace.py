@@ -15,8 +15,8 @@ from workbench.api.run import Run
 from workbench.core.bookmarks import Bookmarks
 from workbench.core.text import count_of, printable
 from workbench.render.overview import chip_text
+from workbench.tui.base.guard import FAULTS
 from workbench.tui.base.keys import Keys, key
-from workbench.tui.base.shell import FAULTS
 from workbench.tui.base.theme import Line, cell, clip_left, length
 from workbench.tui.dialogs.list_dialog import ListDialog
 from workbench.tui.models.opened import Opened

@@ -9,8 +9,8 @@ from textual.app import ComposeResult
 from captures.progress import Progress
 from workbench.analysis.register_state import Access, RegisterState, register_state
 from workbench.render.events import format_fields
+from workbench.tui.base.guard import FAULTS
 from workbench.tui.base.keys import Keys, key
-from workbench.tui.base.shell import FAULTS
 from workbench.tui.base.theme import Line, cell
 from workbench.tui.dialogs.list_dialog import ListDialog
 from workbench.tui.models.event_rows import Chooser, EventRows, accesses_to, every_event, matching, polls_folded

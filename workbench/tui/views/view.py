@@ -15,6 +15,7 @@ from captures.errors import InputError
 from captures.progress import Progress
 from workbench.api.run import Run
 from workbench.core.bookmarks import Bookmarks
+from workbench.tui.base.guard import Guarded
 from workbench.tui.base.keys import Keys, key
 from workbench.tui.base.shell import Shell
 from workbench.tui.models.opened import Opened
@@ -32,7 +33,7 @@ def complete_names(text: str, names: Sequence[str]) -> tuple[int, list[str]]:
     return len(text) - len(typed), [name for name in names if name.startswith(typed)]
 
 
-class View(Vertical):
+class View(Guarded, Vertical):
     """One tab. A subclass has a `main` list, and `load` fills it."""
 
     BINDINGS: ClassVar[Keys] = [

@@ -9,13 +9,14 @@ from textual.geometry import Region
 from textual.strip import Strip
 from textual.widget import Widget
 
+from workbench.tui.base.guard import Guarded, reason
 from workbench.tui.base.shell import Shell
 from workbench.tui.base.theme import Line, to_strip
 
 __all__ = ["Canvas"]
 
 
-class Canvas(Widget):
+class Canvas(Guarded, Widget):
     """Subclasses give `paint`, and call `refresh` when it would give something else."""
 
     ALLOW_SELECT = False
@@ -30,11 +31,18 @@ class Canvas(Widget):
         self._painted = None
         return super().refresh(*regions, **how)
 
+    def _strips(self, width: int, height: int, dark: bool) -> list[Strip]:
+        try:
+            strips = [to_strip(tuple(line), width, dark) for line in self.paint(width, height)]
+        except Exception as error:  # it would stop the whole screen from being drawn
+            self.app.note_bug(error)
+            strips = [to_strip(((reason(error), "error"),), width, dark)]
+        return [*strips, *[to_strip((), width, dark)] * height][:height]
+
     def render_lines(self, crop: Region) -> list[Strip]:
         (width, height), dark = self.size, self.app.is_dark
         if self._painted is None or self._painted[0] != (width, height, dark):
-            lines = [*self.paint(width, height), *[[]] * height][:height]
-            strips = [to_strip(tuple(line), width, dark) for line in lines]
+            strips = self._strips(width, height, dark)
             # These are NO_COLOR's; the lines have no ANSI colours to convert.
             for line_filter in self.get_line_filters():
                 if not isinstance(line_filter, ANSIToTruecolor):

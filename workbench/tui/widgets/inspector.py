@@ -11,6 +11,7 @@ from decoders.words import Word
 from register_db import Database, Placed
 from register_db.model.definitions import HEADER
 from workbench.core.text import count_of
+from workbench.tui.base.guard import Guarded
 from workbench.tui.base.keys import Keys, key
 from workbench.tui.base.theme import STATUS_MARKS, Line, cell
 from workbench.tui.models.inspected import Entry, Inspected, Margin
@@ -200,7 +201,7 @@ class WordList(LineList):
             self.post_message(self.DigitClicked(15 << 4 * (_LAST_DIGIT - column)))
 
 
-class Inspector(Container):
+class Inspector(Guarded, Container):
     """One task or event in detail."""
 
     SCOPED_CSS = False

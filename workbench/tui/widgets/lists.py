@@ -14,8 +14,8 @@ from textual.message import Message
 from captures.errors import InputError
 from captures.progress import Progress
 from workbench.core.text import printable
+from workbench.tui.base.guard import FAULTS, reason
 from workbench.tui.base.keys import Keys, key
-from workbench.tui.base.shell import FAULTS, reason
 from workbench.tui.base.theme import Line, highlight, lay_on, length, plain, skip
 from workbench.tui.widgets.canvas import Canvas
 from workbench.tui.widgets.prompt import Prompt
@@ -145,8 +145,10 @@ class LineList(Canvas, can_focus=True):
                 self._lines = {}
             try:
                 self._lines[row] = self.line(row)
-            except FAULTS as fault:
-                self._lines[row] = [(reason(fault), "error")]
+            except Exception as error:
+                if not isinstance(error, FAULTS):
+                    self.app.note_bug(error)
+                self._lines[row] = [(reason(error), "error")]
         line = skip(self._lines[row], self._pan) if self._pan else self._lines[row]
         return highlight(line, self.app.needle) if self.app.needle else line
 

@@ -12,8 +12,9 @@ from textual.screen import ModalScreen
 from textual.widgets import Input, Label
 
 from workbench.core.text import printable
+from workbench.tui.base.guard import FAULTS, Guarded, reason
 from workbench.tui.base.keys import Keys, key
-from workbench.tui.base.shell import FAULTS, Shell, reason
+from workbench.tui.base.shell import Shell
 from workbench.tui.widgets.bars import TextBar
 from workbench.where.tokens import FilterError
 
@@ -25,7 +26,7 @@ Completer = Callable[[str], tuple[int, Sequence[str]]]
 """From the text before the cursor: where the word being typed starts, and what it could become."""
 
 
-class TextInput(Input):
+class TextInput(Guarded, Input):
     """An input on one line, in which pasted control characters are spelt out."""
 
     def __init__(self, value: str = "", placeholder: str = "", id: str | None = None) -> None:
@@ -36,7 +37,7 @@ class TextInput(Input):
         super().replace(printable(text), start, end)
 
 
-class Prompt(ModalScreen[None]):
+class Prompt(Guarded, ModalScreen[None]):
     """Asks for a line and gives it to `accept`. If that raises, the prompt stays open and shows why.
 
     `accept` may return something to call once the prompt has closed.
@@ -64,14 +65,14 @@ class Prompt(ModalScreen[None]):
         complete: Completer | None = None,
     ) -> None:
         super().__init__()
-        self._label, self._accept, self._hint, self._complete = label, accept, hint, complete
+        self.label, self._accept, self._hint, self._complete = label, accept, hint, complete
         self._input = TextInput(value)
         self._below = TextBar([(f" {hint}", "dim")])
         self._cycle: tuple[str, int, list[str]] | None = None
 
     def compose(self) -> ComposeResult:
         with Vertical():
-            yield Horizontal(Label(self._label, markup=False), self._input)
+            yield Horizontal(Label(self.label, markup=False), self._input)
             yield self._below
 
     def on_mount(self) -> None:
