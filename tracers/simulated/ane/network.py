@@ -107,7 +107,7 @@ def _task(db: Database, chip: Chip, number: int, fuse: bool, twin: str | None) -
         **{f"common.{end}_{side}": layer.side for end in ("in", "out") for side in ("width", "height")},
         **{f"common.kernel_{side}": kernel for side in ("width", "height")},
         **{f"common.pad_{side}": kernel // 2 for side in ("left", "top")},
-        **(_convolution(number, "kernel_dma.base" in layout.fields) if layer.kernel else _addition(row, layer.side)),
+        **(_convolution(number, "kernel_dma.base" in layout.fields) if layer.kernel else _addition(layer.side)),
     }
     slots = {"kernel_dma.base": _WEIGHTS, "tile_src.base2": _IMAGE}
     for end, in_l2, in_memory, (slot, base) in (
@@ -115,11 +115,7 @@ def _task(db: Database, chip: Chip, number: int, fuse: bool, twin: str | None) -
         ("dst", "result", stores, layer.result),
     ):
         if in_memory:
-            fields |= {
-                f"tile_{end}.base": base,
-                f"tile_{end}.row_stride": row,
-                f"tile_{end}.plane_stride": row * layer.side,
-            }
+            fields |= _transfer(f"tile_{end}.{{}}", base, layer.side)
             fields |= {f"header.{end}_slot": slot, f"header.{end}_slot_enable": True}
             slots[f"tile_{end}.base"] = slot
         else:
@@ -177,7 +173,16 @@ def _convolution(number: int, has_base: bool) -> dict[str, Value]:
     return fields
 
 
-def _addition(row: int, side: int) -> dict[str, Value]:
+def _transfer(pattern: str, base: int, side: int) -> dict[str, Value]:
+    """The DMA settings for a plain fp16 tensor. `pattern` makes a field's name of each."""
+    row = _row_stride(side)
+    place = {"base": base, "row_stride": row, "plane_stride": row * side}
+    form = {"format_mode": 1, "truncate": 3, "memory_format": 2, "interleave": 1}
+    hints = {"cache_hint": 2, "cache_hint_reuse": 14, "cache_hint_no_reuse": 12}
+    return {pattern.format(name): value for name, value in (place | form | hints).items()}
+
+
+def _addition(side: int) -> dict[str, Value]:
     return {
         "header.src2_slot": _IMAGE,
         "header.src2_slot_enable": True,
@@ -186,7 +191,5 @@ def _addition(row: int, side: int) -> dict[str, Value]:
         "pe.op": "add",
         "pe.use_src2": True,
         "tile_src.enable2": True,
-        "tile_src.base2": 0,
-        "tile_src.row_stride2": row,
-        "tile_src.plane_stride2": row * side,
+        **_transfer("tile_src.{}2", 0, side),
     }
