@@ -1,11 +1,14 @@
 """NumPy to Arrow and back, without the pandas import that pyarrow's own conversions bring."""
 
+from __future__ import annotations
+
 from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
-import pyarrow as pa
 from numpy.typing import NDArray
+
+from captures.lazy import pa
 
 __all__ = [
     "Mask",
@@ -22,6 +25,8 @@ __all__ = [
 
 Numbers = NDArray[Any]
 Mask = NDArray[np.bool_]
+
+_FEW = 2048
 
 
 def _bitmap(bits: Mask | None) -> pa.Buffer | None:
@@ -92,6 +97,10 @@ def text_codes(array: pa.Array) -> tuple[Numbers, list[Any]]:
 
 def factorize(values: Numbers) -> tuple[Numbers, Numbers]:
     """Number the distinct values in order of first appearance: each row's number, and the distinct values."""
+    if len(values) <= _FEW and values.dtype.kind in "iu":  # so that a small program needs no Arrow
+        numbers: dict[int, int] = {}
+        codes = [numbers.setdefault(value, len(numbers)) for value in values.tolist()]
+        return np.array(codes, np.int32), np.array(list(numbers), values.dtype)
     encoded = to_arrow(values).dictionary_encode()
     return to_numpy(encoded.indices)[0], to_numpy(encoded.dictionary)[0]
 

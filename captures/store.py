@@ -24,9 +24,8 @@ from captures.events import CaptureInfo
 from captures.footer import BLANK_STAMP, is_footer_damaged, stamp_footer
 from captures.schema import SCHEMA, TEXT, with_pandas_types
 
-__all__ = ["GROUP_ROWS", "METADATA_KEY", "PARQUET_MAGIC", "Capture", "write_capture"]
+__all__ = ["GROUP_ROWS", "METADATA_KEY", "Capture", "write_capture"]
 
-PARQUET_MAGIC = b"PAR1"
 GROUP_ROWS = 65_536
 """Events in a row group: few enough that the TUI decodes one between two frames."""
 

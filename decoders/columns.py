@@ -1,9 +1,11 @@
 """A field's values in a whole column of words, through NumPy."""
 
+from __future__ import annotations
+
 import numpy as np
-import pyarrow as pa
 
 from captures.arrays import Mask, Numbers, coded_text, factorize, to_arrow
+from captures.lazy import pa
 from decoders.words import WordField
 from register_db import Placed
 

@@ -1,10 +1,11 @@
 """Words to fields: one task through Construct, or whole columns through NumPy."""
 
+from __future__ import annotations
+
 from collections.abc import Iterator
 from typing import NamedTuple
 
-import pyarrow as pa
-
+from captures.lazy import pa
 from decoders.ane.framing import Framing, Task
 from decoders.ane.task_set import TaskSet
 from decoders.columns import decode_column

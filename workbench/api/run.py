@@ -1,16 +1,18 @@
 """One run, as scripts see it."""
 
+from __future__ import annotations
+
 import warnings
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
-from tracers.logs import Patterns
 from workbench.api.tables import Tables
 from workbench.core.loading import DbArgument, Notice, PathArgument, open_run, warn_of_notices
 from workbench.core.run import RunData
 
 if TYPE_CHECKING:
     from decoders.ane.activation import ActivationTable, Floats
+    from tracers.logs import Patterns
 
 __all__ = ["Run", "load"]
 
@@ -21,7 +23,7 @@ class Run(RunData, Tables):
     def _members(self) -> Sequence[RunData]:
         return [self]
 
-    def weights(self, layer: int) -> "Floats":
+    def weights(self, layer: int) -> Floats:
         """A layer's dense fp16 weights: out channels, in channels, height, width. All zeros give a `Notice`."""
         from workbench.analysis.ane.weights import LayerWeights, layer_numbered
 
@@ -30,13 +32,13 @@ class Run(RunData, Tables):
             warnings.warn(f"{self.name}: the weights of layer {layer} are all zeros", Notice, stacklevel=2)
         return weights
 
-    def biases(self, layer: int) -> "Floats | None":
+    def biases(self, layer: int) -> Floats | None:
         """The bias of each of a convolution's output channels, if it adds any."""
         from workbench.analysis.ane.weights import LayerWeights, layer_numbered
 
         return LayerWeights(self, layer_numbered(self, layer)).read().bias
 
-    def activation_table(self, task: int) -> "ActivationTable | None":
+    def activation_table(self, task: int) -> ActivationTable | None:
         """A task's activation table, if it uses one. Calling it on an array evaluates it."""
         from workbench.analysis.ane.weights import table_of
 

@@ -30,11 +30,13 @@ def decode(
     partial: PartialOption = False,
 ) -> None:
     """Show a file's events, messages and tasks with their names."""
-    from workbench.cli.following import print_as_it_grows
-    from workbench.core.following import follow, is_pipe
+    from workbench.core.loading import is_pipe
     from workbench.render.listing import Listing
 
     if style == "text" and is_pipe(file):
+        from workbench.cli.following import print_as_it_grows
+        from workbench.core.following import follow
+
         runs = follow(file, chip, db, partial)
         print_as_it_grows(runs, lambda run, first: Listing(run, where, only).text(brief, nonzero, paint, fold, first))
         return

@@ -11,32 +11,20 @@ import typer
 
 from captures.errors import InputError
 from register_db.errors import DatabaseError
-from workbench.cli import (
-    annotate,
-    db,
-    decode,
-    demo,
-    diff,
-    hook,
-    imports,
-    info,
-    patch,
-    record,
-    run,
-    tables,
-    tui,
-    weights,
-)
+from workbench.cli.commands import Commands
 from workbench.cli.terminal import print_lines, warn
 from workbench.version import __version__
 
 __all__ = ["app", "main"]
 
-app = typer.Typer(no_args_is_help=True, pretty_exceptions_enable=False, rich_markup_mode=None)
-for module in (demo, hook, record, imports, info, decode, diff, tui, tables, patch, weights, run, annotate):
-    app.add_typer(module.app)
-db.app.command("notes")(patch.notes)
-app.add_typer(db.app, name="db")
+app = typer.Typer(
+    cls=Commands,
+    no_args_is_help=True,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+    context_settings={"help_option_names": ["-h", "--help"]},
+    epilog="`mmio help COMMAND` shows a command's options.",
+)
 
 
 def _print_version(wanted: bool) -> None:

@@ -1,8 +1,5 @@
 """Following a log that comes through a pipe, which may stay open."""
 
-import os
-import stat
-import sys
 from collections.abc import Iterator
 from itertools import chain, takewhile
 
@@ -16,16 +13,7 @@ from tracers import logs
 from workbench.core.loading import DbArgument
 from workbench.core.run import RunData
 
-__all__ = ["follow", "is_pipe"]
-
-
-def is_pipe(path: str) -> bool:
-    """Whether more may come after what can be read now. `-` is standard input."""
-    try:
-        mode = os.stat(sys.stdin.fileno() if path == "-" else path).st_mode
-    except (OSError, ValueError, AttributeError):
-        return False
-    return stat.S_ISFIFO(mode) or stat.S_ISCHR(mode) or stat.S_ISSOCK(mode)
+__all__ = ["follow"]
 
 
 def follow(path: str, chip: str | None = None, db: DbArgument = None, partial: bool = False) -> Iterator[RunData]:

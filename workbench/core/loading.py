@@ -1,31 +1,35 @@
 """Opening whatever a user has: a capture, a journal, a log or a program."""
 
+from __future__ import annotations
+
 import os
 import resource
+import stat
+import sys
 import warnings
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
-
-import pyarrow as pa
+from typing import TYPE_CHECKING, Any
 
 import register_db
 from captures.atomic import refuse_existing
 from captures.errors import InputError
 from captures.events import CaptureInfo
-from captures.journal import journal_path
+from captures.journal import JOURNAL_MAGIC, journal_path
+from captures.lazy import pa
 from captures.progress import Progress
-from captures.recovery import is_recording_file, open_capture, refuse_recording
-from captures.resaved import is_resaved, open_resaved
-from captures.store import PARQUET_MAGIC, Capture, write_capture
+from captures.text import is_log
 from decoders.ane.programs import is_same_file, read_program, split_stream
 from register_db import Database
-from tracers import logs
 from workbench.core.ane.program_capture import with_fingerprint
 from workbench.core.run import RunData
 from workbench.core.text import count_of
+
+if TYPE_CHECKING:  # a program needs neither Arrow nor the readers of logs
+    from captures.store import Capture
+    from tracers.logs import Patterns
 
 __all__ = [
     "DbArgument",
@@ -35,6 +39,7 @@ __all__ = [
     "each_chip",
     "files_in",
     "import_file",
+    "is_pipe",
     "load_each",
     "open_run",
     "warn_of_notices",
@@ -46,6 +51,7 @@ DbArgument = PathArgument | Database | None
 _PROGRAM_SUFFIXES = (".hwx", ".ane", ".anec")
 _FOLDER_SUFFIXES = (".parquet", *_PROGRAM_SUFFIXES)
 _SPARE_FILES = 256
+_CAPTURE_MAGICS = (b"PAR1", JOURNAL_MAGIC)
 
 
 class Notice(UserWarning):
@@ -57,7 +63,7 @@ def _kind_of(path: PathArgument) -> str:
         return "log"
     if split_stream(path)[1] is not None:
         return "program"
-    if is_recording_file(path):
+    if os.path.isfile(journal_path(path)):
         return "capture"
     file = Path(path)
     if not file.exists():
@@ -68,11 +74,20 @@ def _kind_of(path: PathArgument) -> str:
         return "log"  # a pipe can be read only once
     with file.open("rb") as stream:
         head = stream.read(1 << 16)
-    if head.startswith(PARQUET_MAGIC):
+    if head.startswith(_CAPTURE_MAGICS):
         return "capture"
     if not head:
         raise InputError("the file is empty", path, "offset 0x0")
-    return "log" if file.suffix.lower() not in _PROGRAM_SUFFIXES and logs.is_log(head) else "program"
+    return "log" if file.suffix.lower() not in _PROGRAM_SUFFIXES and is_log(head) else "program"
+
+
+def is_pipe(path: str) -> bool:
+    """Whether more may come after what can be read now. `-` is standard input."""
+    try:
+        mode = os.stat(sys.stdin.fileno() if path == "-" else path).st_mode
+    except (OSError, ValueError, AttributeError):
+        return False
+    return stat.S_ISFIFO(mode) or stat.S_ISCHR(mode) or stat.S_ISSOCK(mode)
 
 
 def open_run(
@@ -82,7 +97,7 @@ def open_run(
     *,
     partial: bool = False,
     maps: Sequence[Any] = (),
-    pattern: logs.Patterns = None,
+    pattern: Patterns = None,
     progress: Progress | None = None,
 ) -> RunData:
     """Open a file of any kind. Its notices are for the caller to show."""
@@ -94,20 +109,33 @@ def open_run(
     if kind == "program":
         return RunData(name, read_program(path, database, given, partial), database, given)
     if kind == "log":
-        info = CaptureInfo()
-        capture = Capture.in_memory(
-            logs.read_log(path, info, maps=maps, partial=partial, progress=progress, pattern=pattern), info, name
-        )
-        if info.source == logs.NO_FORMAT:
-            raise InputError(info.notices[0], name)  # as a run with no events, it would equal any other such file
+        capture = _read_log(name, maps=maps, partial=partial, progress=progress, pattern=pattern)
         return RunData(name, capture, database, given)
-    capture = open_resaved(path) if not is_recording_file(path) and is_resaved(path) else open_capture(path)
+    capture = _open_capture(path)
     stored = database.chips.find_or_unknown(capture.info.chip or "")
     if given.generation and stored.generation not in (None, given.generation):
         capture.info.notices.append(f"read as {given}, as asked, though the capture says that it is of {stored}")
     elif given.generation and stored.generation and given.name == given.generation.name:
         given = stored  # the capture's SoC says more than its generation
     return RunData(name, capture, database, given)
+
+
+def _read_log(name: str, **options: Any) -> Capture:
+    from captures.store import Capture
+    from tracers import logs
+
+    info = CaptureInfo()
+    capture = Capture.in_memory(logs.read_log(name, info, **options), info, name)
+    if info.source == logs.NO_FORMAT:
+        raise InputError(info.notices[0], name)  # as a run with no events, it would equal any other such file
+    return capture
+
+
+def _open_capture(path: PathArgument) -> Capture:
+    from captures.recovery import is_recording_file, open_capture
+    from captures.resaved import is_resaved, open_resaved
+
+    return open_resaved(path) if not is_recording_file(path) and is_resaved(path) else open_capture(path)
 
 
 def allow_open_files(count: int) -> None:
@@ -147,6 +175,9 @@ def _checked_at_the_end(
     batches: Iterable[pa.RecordBatch], info: CaptureInfo, path: PathArgument, output: PathArgument
 ) -> Iterator[pa.RecordBatch]:
     """Fail before the output takes its name, for what shows only once a log has been read."""
+    from captures.recovery import refuse_recording
+    from tracers import logs
+
     yield from batches
     if info.source == logs.NO_FORMAT:
         raise InputError(info.notices[0], path)
@@ -161,12 +192,16 @@ def import_file(
     db: DbArgument = None,
     labels: Mapping[str, str] | None = None,
     maps: Sequence[Any] = (),
-    pattern: logs.Patterns = None,
+    pattern: Patterns = None,
     overwrite: bool = False,
     partial: bool = False,
     progress: Progress | None = None,
 ) -> Capture:
     """Write a program, log, journal or capture to `output` as a capture. A failure leaves nothing behind."""
+    from captures.recovery import refuse_recording
+    from captures.store import Capture, write_capture
+    from tracers import logs
+
     # A journal that was left behind may be imported to its own capture's name.
     refuse_recording(output, overwrite or os.path.realpath(path) == os.path.realpath(journal_path(output)))
     if not overwrite:

@@ -3,29 +3,27 @@
 from __future__ import annotations
 
 from functools import cached_property
-from typing import Self
+from typing import TYPE_CHECKING, Self
 
 import numpy as np
-import pyarrow as pa
 
 from captures.errors import InputError
 from captures.events import CaptureInfo
-from captures.store import Capture
+from captures.lazy import pa
 from decoders.ane.framing import Framing
 from decoders.ane.operands import Operands
 from decoders.ane.programs import Program
 from decoders.ane.summary import summarize_task
 from decoders.ane.task_fields import task_values
 from decoders.ane.task_set import TaskSet, framing_of
-from decoders.messages.message_set import MessageSet
-from decoders.messages.reading import read_messages
-from decoders.mmio.accesses import Locator
-from decoders.mmio.address_map import AddressMap
-from decoders.mmio.chip_inference import infer_chip
 from register_db import Chip, Database, Value
 from workbench.core.ane.program_capture import program_batch, program_info
 from workbench.core.ane.submissions import RunTasks, find_streams, read_tasks
-from workbench.core.event_columns import EVENT_COLUMNS, EventColumns, raw_columns
+
+if TYPE_CHECKING:  # a program has no events, so what reads them is imported where it is used
+    from captures.store import Capture
+    from decoders.messages.message_set import MessageSet
+    from decoders.mmio.accesses import Locator
 
 __all__ = ["RunData"]
 
@@ -68,6 +66,8 @@ class RunData:
     @cached_property
     def capture(self) -> Capture:
         """Its raw events."""
+        from captures.store import Capture
+
         if isinstance(self._source, Program):
             return Capture.in_memory([program_batch(self._source)], self.info, self.name)
         return self._source
@@ -96,6 +96,8 @@ class RunData:
     def _chip_and_basis(self) -> tuple[Chip, str]:
         if isinstance(self._source, Program):
             return self._source.chip, self._source.chip_basis
+        from decoders.mmio.chip_inference import infer_chip
+
         chip, basis = self._given_chip, "as given"
         if not chip and self.info.chip:
             chip, basis = self.db.chips.find_or_unknown(self.info.chip), "from the capture"
@@ -109,6 +111,9 @@ class RunData:
     @cached_property
     def locate(self) -> Locator:
         """Finds the device and register of each access in a batch of raw events."""
+        from decoders.mmio.accesses import Locator
+        from decoders.mmio.address_map import AddressMap
+
         return Locator(AddressMap(self.db, self.chip))
 
     @property
@@ -124,6 +129,8 @@ class RunData:
     @cached_property
     def message_set(self) -> MessageSet:
         """The messages of the queues that the database declares."""
+        from decoders.messages.reading import read_messages
+
         return read_messages(self.capture, self.locate)
 
     @cached_property
@@ -159,10 +166,14 @@ class RunData:
 
     def decode_batch(self, batch: pa.RecordBatch) -> pa.RecordBatch:
         """Raw events with the database's names applied."""
+        from workbench.core.event_columns import EVENT_COLUMNS, EventColumns
+
         return EventColumns(self.locate, batch).select(EVENT_COLUMNS)
 
     def distinct_texts(self, name: str) -> list[str]:
         """The values that a text column of its events takes."""
+        from workbench.core.event_columns import EventColumns, raw_columns
+
         if name not in self._distinct:
             columns = (EventColumns(self.locate, batch)[name] for batch in self.capture.batches(raw_columns([name])))
             distinct = (getattr(column, "dictionary", column).unique().drop_null().to_pylist() for column in columns)

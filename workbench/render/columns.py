@@ -3,9 +3,13 @@
 import sys
 from collections.abc import Callable, Iterable, Iterator, Sequence
 
-from rich.cells import cell_len
-
 __all__ = ["aligned"]
+
+
+def _cells(text: str) -> int:
+    from rich.cells import cell_len
+
+    return cell_len(text)
 
 
 def aligned(
@@ -23,7 +27,7 @@ def aligned(
     widths = [0] * len(to_right) if widths is None else widths
     columns = []
     for at, cells in enumerate(zip(*rows, strict=True)):
-        lengths = [len(cell) if cell.isascii() else cell_len(cell) for cell in cells]
+        lengths = [len(cell) if cell.isascii() else _cells(cell) for cell in cells]
         width = widths[at] = min(widest, max(widths[at], *lengths))
         cells = tuple(map(paint, cells)) if paint else cells
         pad = str.rjust if to_right[at] else str.ljust

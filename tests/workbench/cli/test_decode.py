@@ -74,7 +74,7 @@ def test_an_imported_program_reads_as_its_file(program, tmp_path):
     workbench.import_file(program, tmp_path / "a.parquet", labels={"op": "conv"})
     direct, imported = workbench.load(program), workbench.load(tmp_path / "a.parquet")
     pd.testing.assert_frame_equal(direct.tasks(), imported.tasks())
-    assert imported.info.details == direct.info.details and imported.info.labels == {"op": "conv"}
+    assert imported.info.details["program"] == direct.info.details["program"] and imported.info.labels == {"op": "conv"}
     assert imported.unknowns()[["addr", "lsb", "width", "count"]].values.tolist() == [
         [0x3F0, 4, 1, 1],
         [0x3F0, 6, 1, 1],

@@ -6,8 +6,8 @@ import pytest
 from support.logs import SAMPLES
 
 from tracers.logs import source
-from workbench.core.following import follow, is_pipe
-from workbench.core.loading import open_run
+from workbench.core.following import follow
+from workbench.core.loading import is_pipe, open_run
 
 
 @pytest.mark.parametrize("kind", SAMPLES)

@@ -1,17 +1,21 @@
 """The task streams in a capture, each with the submission that ran it."""
 
-from typing import Any, NamedTuple
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
 from captures.arrays import Numbers
 from captures.errors import InputError
 from captures.events import TASKS, UNMAPPED, attrs_of
-from captures.store import Capture
 from decoders.ane.framing import Framing
 from decoders.ane.procedures import Procedures
 from decoders.ane.task_set import Stream, TaskSet
 from register_db import Chip, Database
+
+if TYPE_CHECKING:
+    from captures.store import Capture
 
 __all__ = ["MAX_CAPTURE_TASKS", "RunTasks", "find_streams", "read_tasks"]
 
