@@ -1,5 +1,7 @@
 """Arrow streams as CSV and JSON Lines. Each distinct text is escaped once, and Arrow joins the lines."""
 
+from __future__ import annotations
+
 import json
 import re
 from collections.abc import Callable, Collection, Sequence
@@ -7,10 +9,9 @@ from decimal import Decimal
 from typing import Any, TextIO
 
 import numpy as np
-import pyarrow as pa
-import pyarrow.compute as pc
 
 from captures.arrays import to_text
+from captures.lazy import pa, pc
 from workbench.core.text import printable
 from workbench.render.json_lines import json_value
 

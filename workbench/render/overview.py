@@ -9,7 +9,6 @@ import numpy as np
 from captures.errors import InputError
 from captures.events import KINDS
 from captures.progress import Progress
-from decoders.mmio.accesses import NAMING_COLUMNS, kind_codes
 from workbench.core.run import RunData
 from workbench.core.text import count_of
 
@@ -41,14 +40,17 @@ def overview(run: RunData, progress: Progress | None = None) -> dict[str, Any]:
     kinds = np.zeros(len(KINDS) + 1, np.int64)
     devices: Counter[str] = Counter()
     named = 0
-    for batch in () if run.is_program else run.capture.batches(NAMING_COLUMNS):
-        if progress:
-            progress(int(kinds.sum()), len(run.capture))
-        kinds += np.bincount(kind_codes(batch), minlength=len(kinds))
-        codes, targets = run.locate(batch)
-        for target, count in zip(targets, np.bincount(codes + 1, minlength=1)[1:].tolist(), strict=True):
-            devices[target.device] += count
-            named += count if target.register else 0
+    if not run.is_program:
+        from decoders.mmio.accesses import NAMING_COLUMNS, kind_codes
+
+        for batch in run.capture.batches(NAMING_COLUMNS):
+            if progress:
+                progress(int(kinds.sum()), len(run.capture))
+            kinds += np.bincount(kind_codes(batch), minlength=len(kinds))
+            codes, targets = run.locate(batch)
+            for target, count in zip(targets, np.bincount(codes + 1, minlength=1)[1:].tolist(), strict=True):
+                devices[target.device] += count
+                named += count if target.register else 0
     try:
         tasks = len(run.task_set)
     except InputError:
