@@ -7,10 +7,10 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
-import pyarrow as pa
 from numpy.typing import NDArray
 
 from captures.arrays import Mask, Numbers, coded_text, factorize, to_arrow
+from captures.lazy import pa
 from decoders.ane.task_fields import task_values
 from decoders.ane.task_set import TaskSet
 from decoders.columns import natural_values

@@ -204,7 +204,8 @@ def build_hwx(
     ]
     extent = {"addr": _PAGE, "size": len(content), "offset": _PAGE, "file_size": len(content)}
     bodies = [(_SEGMENT, SEGMENT.build({"name": _name("__TEXT"), **extent, "sections": sections}))]
-    slots, names, free = {0: _PAGE, 1: weights_offset}, {}, _PAGE + len(content)
+    names: dict[int, str] = {}
+    slots, free = {0: _PAGE, 1: weights_offset}, _PAGE + len(content)
     for slot, buffer in (buffers or {}).items():
         slots[slot] = free + -free % _PAGE
         free = slots[slot] + buffer.size

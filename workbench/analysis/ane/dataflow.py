@@ -1,15 +1,17 @@
 """How much each task and layer computes, and how much data it moves to do so."""
 
+from __future__ import annotations
+
 from collections.abc import Callable
 from functools import reduce
 from operator import add, or_
 from typing import Any
 
 import numpy as np
-import pyarrow as pa
 
 from captures.arrays import Numbers, coded_text, text_codes, to_arrow, to_numpy
 from captures.errors import InputError
+from captures.lazy import pa
 from decoders.ane.figures import Figure, names_of_bits
 from decoders.ane.operands import Operands, TensorColumns
 from decoders.ane.summary import operation_name

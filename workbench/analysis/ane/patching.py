@@ -18,7 +18,6 @@ from register_db.model.definitions import DESCRIPTOR_SPACES
 from workbench.analysis.ane.weights import LayerWeights, layer_numbered
 from workbench.core.run import RunData
 from workbench.core.text import count_of
-from workbench.where import TaskFilter
 
 __all__ = ["NewWeights", "Patch", "TaskEdit", "chosen_tasks", "make_patch", "program_of"]
 
@@ -64,6 +63,8 @@ def chosen_tasks(run: RunData, numbers: Collection[int] = (), where: str | None 
         raise InputError(f"there is no task {absent[0]}; the last is {count - 1}", run.name)
     if not where:
         return sorted(set(numbers or range(count)))
+    from workbench.where import TaskFilter
+
     if not (tasks := np.flatnonzero(TaskFilter(where, run).mask(run)).tolist()):
         raise InputError(f"none of its {count_of(count, 'task')} matches {where!r}", run.name)
     return list(tasks)

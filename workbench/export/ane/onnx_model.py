@@ -62,7 +62,10 @@ class _Writer:
     def _standard(self, layer: Layer, operands: list[str]) -> str:
         graph, does, count = self.graph, layer.operation, len(self.graph.nodes)
         is_typed = {does.element, does.out_element} <= {"fp16", *_INTEGERS}
-        if None in (does.pre_scale, does.scale, does.shift, layer.in_shape, layer.out_shape) or not is_typed:
+        if (
+            None in (does.pre_scale, does.scale, does.shift, does.epsilon, layer.in_shape, layer.out_shape)
+            or not is_typed
+        ):
             raise Inexpressible
         values = [each if graph.element(each) == _HALF else graph.add("Cast", each, to=_HALF) for each in operands]
         for at, value in enumerate(values[:2]):
@@ -75,6 +78,8 @@ class _Writer:
             value = graph.add("Mul", value, graph.constant("scale", does.scale))
         if does.shift:
             value = graph.add("Add", value, graph.constant("shift", does.shift))
+        if does.epsilon and does.op != "layer_norm":
+            value = graph.add("Add", value, graph.constant("epsilon", does.epsilon))
         value = activate(graph, value, does.activation)
         if does.transpose:
             value = graph.add("Transpose", value, perm=_SWAP)

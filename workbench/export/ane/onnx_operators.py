@@ -118,7 +118,7 @@ def compute(graph: OnnxGraph, layer: Layer, operands: list[str], parameters: Cal
     if op == "softmax":
         return _softmax(graph, first, axes)
     if op == "layer_norm":
-        return _layer_norm(graph, first, axes)
+        return _layer_norm(graph, first, axes, does.epsilon or 0.0)
     raise Inexpressible
 
 
@@ -130,11 +130,11 @@ def _softmax(graph: OnnxGraph, value: str, axes: list[int]) -> str:
     return graph.add("Reshape", flat, graph.indexes("shape", dims))
 
 
-def _layer_norm(graph: OnnxGraph, value: str, axes: list[int]) -> str:
+def _layer_norm(graph: OnnxGraph, value: str, axes: list[int], epsilon: float) -> str:
     """ONNX normalizes only the last axes."""
     order = [axis for axis in range(len(graph.dims(value))) if axis not in axes] + axes
     is_moved = order != sorted(order)
     value = graph.add("Transpose", value, perm=order) if is_moved else value
     ones = graph.add("Expand", graph.constant("one", 1), graph.indexes("shape", graph.dims(value)[-len(axes) :]))
-    value = graph.add("LayerNormalization", value, ones, axis=-len(axes))
+    value = graph.add("LayerNormalization", value, ones, axis=-len(axes), epsilon=epsilon)
     return graph.add("Transpose", value, perm=[order.index(axis) for axis in sorted(order)]) if is_moved else value

@@ -1,5 +1,7 @@
 """Writing patched programs: one, or a sweep of them with its table."""
 
+from __future__ import annotations
+
 import os
 import re
 from collections.abc import Iterator, Sequence
@@ -8,11 +10,11 @@ from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
-import pyarrow as pa
 
 from captures.arrays import to_arrow, to_text
 from captures.atomic import atomic_output, check_target
 from captures.errors import InputError
+from captures.lazy import pa
 from decoders.ane.hwx import is_hwx
 from decoders.ane.patching.assignments import find_settable
 from decoders.ane.patching.tasks import FieldChange

@@ -1,12 +1,11 @@
 """Layers in words, and the listing of `mmio layers`."""
 
 from collections.abc import Iterator, Sequence
-from itertools import groupby
 from math import prod
 
 from workbench.analysis.ane.layers.model import Layer, Operation, Shape, Slice, Source
 from workbench.analysis.ane.layers.table import pair_text
-from workbench.core.text import count_of, printable
+from workbench.core.text import count_of, number_spans, printable
 from workbench.render.columns import aligned
 from workbench.render.figures import count_text
 from workbench.render.graph_lanes import Lanes
@@ -27,8 +26,7 @@ def shape_text(shape: Shape | None) -> str:
 
 def numbers_text(numbers: Sequence[int]) -> str:
     """Such as `3,7-9`."""
-    runs = ([number for _, number in run] for _, run in groupby(enumerate(numbers), lambda at: at[1] - at[0]))
-    return ",".join(f"{run[0]}-{run[-1]}" if len(run) > 1 else str(run[0]) for run in runs)
+    return ",".join(number_spans(numbers))
 
 
 def _steps(pair: tuple[int, int]) -> str | None:
@@ -52,6 +50,7 @@ def layer_details(layer: Layer) -> list[str]:
     does = layer.operation
     shapes = {source.shape for source in layer.sources if source.role in ("input", "input2") and source.shape}
     reals = {"input scale": (does.pre_scale, 1), "scale": (does.scale, 1), "shift": (does.shift, 0)}
+    reals["epsilon"] = does.epsilon, 0
     details = {
         f"over {' '.join(does.axes)}": does.axes and does.op != "concat",
         f"along {' '.join(does.axes)}": does.op == "concat",

@@ -63,6 +63,8 @@ class Operation(NamedTuple):
     scale: float | None = 1.0
     shift: float | None = 0.0
     """The result is multiplied by `scale`, and this is added, before the activation."""
+    epsilon: float | None = 0.0
+    """Added under the root of a reduction's `rsqrt`, and so to a layer norm's variance."""
 
 
 class Source(NamedTuple):

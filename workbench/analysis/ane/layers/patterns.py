@@ -97,7 +97,8 @@ def _fuse_channel_reduction(draft: Draft, node: Node) -> None:
         size == 1 or found == stride for size, stride, found in zip(*expected, seen.layout.strides, strict=True)
     )
     operation = node.operation._replace(axes=("channels",), transpose=False)
-    if is_turned and batch == depth == 1 and _fuse(draft, node, [turn], operation, turn.reads[0]):
+    is_turned_back = node.operation.transpose or columns == 1
+    if is_turned and is_turned_back and batch == depth == 1 and _fuse(draft, node, [turn], operation, turn.reads[0]):
         node.out_shape, node.rows_are_groups = Shape(1, 1, rows, columns), True
         node.slices = [Slice(part.task, ORIGIN, node.out_shape) for part in node.slices]
 
@@ -129,10 +130,12 @@ def _axes(shape: Shape | None, reduction: Node) -> tuple[str, ...]:
     return ()
 
 
-def _step(draft: Draft, read: Read | None, op: str, activation: str = "none") -> Node | None:
-    """The producer of a read, if it does just this."""
+def _step(draft: Draft, read: Read | None, op: str, activation: str | None = "none") -> Node | None:
+    """The producer of a read, if it does just this and all of its result is read."""
     node = draft.producer(read)
-    return node if node and (node.operation.op, node.operation.activation) == (op, activation) else None
+    if not (read and node and (node.operation.op, node.operation.activation) == (op, activation)):
+        return None
+    return node if node.out_shape and prod(node.out_shape) == prod(read.region.shape or ()) else None
 
 
 def _fuse_sigmoid(draft: Draft, half: Node) -> None:
@@ -149,26 +152,31 @@ def _is_plain(operation: Operation) -> bool:
 
 
 def _fuse_normalization(draft: Draft, op: str, last: Node, earlier: list[Node], read: Read | None) -> bool:
-    """The first of the earlier nodes is the reduction that gives the axes."""
+    """The first of the earlier nodes is the reduction that gives the axes, and the last the one with the epsilon."""
     axes = _axes(last.out_shape, earlier[0])
     if not (axes and read and read.region.shape == last.out_shape and _is_same(read, earlier[0].reads[0])):
         return False
-    operation = last.operation._replace(op=op, axes=axes, transpose=False, transpose_first=(False, False))
+    # A scale on the last task's input is no scale on the layer's.
+    if last.operation.pre_scale != 1 or any(last.operation.relu_first):
+        return False
+    operation = last.operation._replace(
+        op=op, axes=axes, transpose=False, transpose_first=(False, False), epsilon=earlier[-1].operation.epsilon
+    )
     return _fuse(draft, last, earlier, operation, read)
 
 
 def _fuse_softmax(draft: Draft, product: Node) -> bool:
     """Subtract the maximum and scale by log2(e), take exp2, and multiply by the reciprocal of the sum."""
     for first, second in (product.reads[:2], product.reads[1::-1]):
-        total, power = _step(draft, first, "sum", "reciprocal"), draft.producer(second)
-        if not (total and power and draft.producer(total.reads[0]) is power and power.operation.op == "activation"):
+        total = _step(draft, first, "sum", "reciprocal")
+        power = _step(draft, second, "activation", "exp2") or _step(draft, second, "activation", "lut")
+        if not (total and power and _step(draft, total.reads[0], "activation", power.operation.activation) is power):
             continue
         difference = _step(draft, power.reads[0], "sub")
         largest = difference and _step(draft, difference.reads[1], "reduce_max")
         if (
             difference
             and largest
-            and power.operation.activation in ("exp2", "lut")
             and isclose(difference.operation.scale or 0, log2(e), rel_tol=1e-3)
             and _is_plain(difference.operation._replace(scale=1))
             and all(_is_plain(node.operation) for node in (largest, power, total))
@@ -189,8 +197,8 @@ def _fuse_layer_norm(draft: Draft, product: Node) -> None:
             difference
             and spread
             and mean
-            and draft.producer(spread.reads[0]) is difference
-            and _is_plain(difference.operation)
+            and _step(draft, spread.reads[0], "sub") is difference
+            and all(_is_plain(node.operation) for node in (mean, difference, spread))
             and spread.out_shape == mean.out_shape
         ):
             _fuse_normalization(draft, "layer_norm", product, [mean, difference, spread], difference.reads[0])
@@ -199,9 +207,17 @@ def _fuse_layer_norm(draft: Draft, product: Node) -> None:
 
 def _fuse_gain_and_offset(draft: Draft, last: Node) -> None:
     """The same in three tasks: the mean, the reciprocal deviation, and one task that applies both."""
-    makers = {node.operation.op: node for node in draft.producers(last.reads[1])}
-    mean, spread = makers.get("mean"), makers.get("variance")
-    if mean and spread and len(makers) == 2 and spread.operation.activation == "rsqrt":
-        reads = spread.reads[:2]
-        if mean in map(draft.producer, reads) and any(_is_same(read, last.reads[0]) for read in reads):
-            _fuse_normalization(draft, "layer_norm", last, [mean, spread], last.reads[0])
+    both = last.reads[1]
+    makers = {(node.operation.op, node.operation.activation): node for node in draft.producers(both)}
+    mean, spread = makers.get(("mean", "none")), makers.get(("variance", "rsqrt"))
+    if not (both and mean and spread and len(makers) == 2 and draft.field("pe.subtract", last.tasks[-1])):
+        return
+    offset_maker, _ = min(both.writers, key=lambda writer: writer[1].base)
+    reads = spread.reads[:2]
+    if (
+        offset_maker in mean.tasks
+        and all(_is_plain(node.operation) for node in (mean, spread))
+        and mean in map(draft.producer, reads)
+        and any(_is_same(read, last.reads[0]) for read in reads)
+    ):
+        _fuse_normalization(draft, "layer_norm", last, [mean, spread], last.reads[0])

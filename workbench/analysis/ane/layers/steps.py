@@ -131,8 +131,8 @@ def _regions(
     ) -> Region | None:
         if space == _ABSENT:
             return None
-        stored, strides = Shape(*numbers[:5]), Shape(*numbers[5:], 0)
-        strides = strides._replace(width=size * interleave, depth=strides.width)
+        stored, (group, plane, row, layer) = Shape(*numbers[:5]), numbers[5:]
+        strides = Shape(group, plane, row, size * interleave, layer)
         if vector:
             stored, strides = stored.transposed, strides._replace(channels=size)
         if min(stored) < 1:
@@ -146,7 +146,7 @@ def _regions(
             stored = shape
         return Region(space, base, layout_of(stored, strides, interleave, size), shape)
 
-    spaces = {"buffer": tensor.slot, "l2": L2, "chained": CHAIN, "none": _ABSENT}
+    spaces: dict[str, Figure | int] = {"buffer": tensor.slot, "l2": L2, "chained": CHAIN, "none": _ABSENT}
     space = np.where(wanted, tensor.where.select(spaces).filled(UNKNOWN), _ABSENT)
     sizes = tensor.groups, tensor.channels, tensor.height, tensor.width, tensor.depth
     steps = tensor.group_stride, tensor.plane_stride, tensor.row_stride, tensor.depth_stride
@@ -155,7 +155,7 @@ def _regions(
 
 
 def _any_set(fields: FieldReader, *names: str) -> Mask:
-    return np.any([fields.number(name, 0).filled(0) for name in names], axis=0)
+    return np.asarray(np.any([fields.number(name, 0).filled(0) for name in names], axis=0))
 
 
 def _scaling(operands: Operands) -> list[Numbers]:
@@ -200,10 +200,11 @@ def _operations(run: RunData, is_product: Mask, is_vector: Mask) -> list[Operati
     figures |= {"turned": src.transposed, "turned2": operands.src2.transposed}
     columns = {key: codes for key, (codes, _) in words.items()} | {key: f.filled(-1) for key, f in figures.items()}
     columns |= dict(zip(("pre_scale", "scale", "shift", "final_scale"), _scaling(operands), strict=True))
+    columns["epsilon"] = np.where(op.reduces.filled(0) != 0, fields.real("pe.epsilon"), 0)
     columns |= {"is_product": is_product, "transpose": columns["transpose"] * ~is_vector}
 
     def operation(*row: Any) -> Operation:
-        facts = {
+        facts: dict[str, Any] = {
             key: None if isnan(v) or (v < 0 and type(v) is int) else v for key, v in zip(columns, row, strict=True)
         }
         return _operation(facts | {k: texts[facts[k]] for k, (_, texts) in words.items() if facts[k] is not None})
@@ -236,7 +237,8 @@ def _operation(facts: dict[str, Any]) -> Operation:
         if name == "sum_of_squares" and isclose((final or 0) * count, 1, rel_tol=2e-3):
             name = "variance" if facts["has_second"] else "mean_square"
         axes = ("depth",) * (facts["in_depth"] != 1) + ("height", "width")
-        operation = operation._replace(op=name, kernel=plane, axes=axes)
+        epsilon = facts["epsilon"] if "rsqrt" in (operation.activation or "") else 0.0
+        operation = operation._replace(op=name, kernel=plane, axes=axes, epsilon=epsilon)
     elif name in _WINDOWED:
         operation = operation._replace(
             kernel=_pair(facts, "kernel_height", "kernel_width"),
@@ -269,8 +271,8 @@ def _unary(operation: Operation, repeats: bool) -> Operation:
     if operation.activation != "none":
         name = "activation"
     elif operation.element != operation.out_element:
-        name = "convert" if None in (operation.element, operation.out_element) or is_real[0] == is_real[1] else None
-        name = name or ("quantize" if is_real[0] else "dequantize")
+        is_alike = None in (operation.element, operation.out_element) or is_real[0] == is_real[1]
+        name = "convert" if is_alike else "quantize" if is_real[0] else "dequantize"
     elif operation.bias or (operation.pre_scale, operation.scale, operation.shift) != (1, 1, 0):
         name = "scale"
     else:

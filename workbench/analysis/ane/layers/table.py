@@ -1,14 +1,16 @@
 """The layers as a table."""
 
+from __future__ import annotations
+
 from collections.abc import Sequence
 from functools import cache
 from itertools import accumulate, chain
 from typing import TypeVar
 
 import numpy as np
-import pyarrow as pa
 
 from captures.arrays import Numbers, coded_text, factorize, to_arrow
+from captures.lazy import pa
 from workbench.analysis.ane.layers.graph import find_layers
 from workbench.analysis.ane.layers.model import Operation, Pair
 from workbench.core.run import RunData

@@ -11,7 +11,7 @@ from workbench.analysis.ane.layers.graph import find_layers
 from workbench.render.ane.layers import layer_details, operation_text
 
 # What the `model` column of networks.csv says, for each layer: operation, details, activation, input and output.
-# A table has a name only in the files that hold it.
+# A table has a name only in the files that hold it. An epsilon of 1e-5 is 1.001e-05 in fp16.
 BROADCAST_MUL = [("mul", "broadcast 1x8x8", "none", "64x8x8", "64x8x8")]
 MODELS = {
     "conv_desc_chain2_dw64s2_pw128_s112_relu": [
@@ -24,9 +24,11 @@ MODELS = {
     ],
     "encoder_transpose_r3_021": [("transpose", "", "none", "375x1x1024", "1024x1x375")],
     "env_bcast_mul_1x64x8x8_runtime_1x1x8x8": BROADCAST_MUL,
-    "layer_norm_1x64x8x8": [("layer_norm", "over channels height width", "none", "64x8x8", "64x8x8")],
-    "layer_norm_1x1x1x64": [("layer_norm", "over width", "none", "1x1x64", "1x1x64")],
-    "layer_norm_ax1_1x32x4x4": [("layer_norm", "over channels", "none", "32x4x4", "32x4x4")],
+    "layer_norm_1x64x8x8": [
+        ("layer_norm", "over channels height width, epsilon 1.001e-05", "none", "64x8x8", "64x8x8")
+    ],
+    "layer_norm_1x1x1x64": [("layer_norm", "over width, epsilon 1.001e-05", "none", "1x1x64", "1x1x64")],
+    "layer_norm_ax1_1x32x4x4": [("layer_norm", "over channels, epsilon 1.001e-05", "none", "32x4x4", "32x4x4")],
     "reduce_max_axes_2_3": [("reduce_max", "over height width", "none", "64x8x8", "64x1x1")],
     "reduce_sum_axes_1": [("sum", "over channels", "none", "64x8x8", "1x8x8")],
     "softmax_1x512x1x1": [("softmax", "over width", "none", "512x1x1", "512x1x1")],
@@ -163,6 +165,13 @@ def test_a_select_stays_its_steps_since_its_tables_are_not_in_the_file(networks)
     assert [(layer.operation.op, layer.inputs) for layer in layers] == steps
     assert (layers[0].operation.element, layers[0].sources) == ("uint8", layers[2].sources)
     assert (str(layers[0].in_shape), str(layers[-1].out_shape)) == ("64x1x1", "64x1x1")
+
+
+@pytest.mark.parametrize(("task", "edit"), [(0, {"pe.nonlinear_mode": "rsqrt"}), (2, {"pe.subtract": False})])
+def test_a_patched_layer_norm_is_no_longer_called_one(networks, tmp_path, task, edit):
+    (run,) = runs_named(networks, "layer_norm_1x64x8x8")
+    patched = workbench.patch(run, tmp_path / "a.bin", edit, task=task)
+    assert workbench.load(patched.path).layers()["op"].tolist() == ["mean", "variance", "gain_offset"]
 
 
 def test_three_slices_on_h19_are_one_layer(networks):

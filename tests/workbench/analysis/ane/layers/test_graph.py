@@ -198,23 +198,45 @@ def test_what_only_looks_like_softmax_stays_its_steps(tmp_path):
     assert len(found(tmp_path, [*softmax(), reduce("min", ROW, src=SCRATCH, result=7)], "h13")) == 6
 
 
-def test_layer_norm_is_one_layer(tmp_path):
-    spread = {"pe__op": "sum_of_squares", "pe__nonlinear_mode": "rsqrt", "pe__final_scale": 1 / 8}
-    tasks = [
+def layer_norm():
+    spread = {"pe__op": "sum_of_squares", "pe__nonlinear_mode": "rsqrt", "pe__final_scale": 1 / 8, "pe__epsilon": 0.5}
+    return [
         reduce("sum", ROW, result=l2(0), pe__final_scale=1 / 8),
         binary("add", ROW, src2=l2(0), result=SCRATCH, pe__subtract=True, **STATISTIC),
         reduce("sum", ROW, src=SCRATCH, result=l2(0), **spread),
         binary("mul", ROW, src=SCRATCH, src2=l2(0), **STATISTIC),
     ]
-    assert found(tmp_path, tasks, "h13") == [("layer_norm  4x1x8 -> 4x1x8", [0, 1, 2, 3], [])]
 
 
-def test_a_sum_over_channels_includes_its_transposition(tmp_path):
-    tasks = [
-        task("ne", (6, 2, 3), result=l2(0), common__transpose_output=True),
-        reduce("sum", (3, 1, 6), src=l2(0), common__groups=2, l2__src_group_stride=4096, tile_dst__group_stride=256),
-    ]
-    assert found(tmp_path, tasks) == [("sum  6x2x3 -> 1x2x3", [0, 1], [])]
+def test_layer_norm_is_one_layer_with_its_epsilon(tmp_path):
+    (layer,) = find_layers(load(tmp_path, "h13", layer_norm())).layers
+    assert (layer_summary(layer), layer.operation.epsilon) == ("layer_norm  4x1x8 -> 4x1x8", 0.5)
+
+
+@pytest.mark.parametrize(
+    ("number", "change"),
+    [
+        (0, {"pe.nonlinear_mode": "reciprocal"}),
+        (1, {"pe.subtract": False}),
+        (2, {"pe.scale": 2}),
+        (3, {"pe.pre_scale": 2}),
+        (3, {"common.src_broadcast": 1}),
+    ],
+)
+def test_what_only_looks_like_layer_norm_stays_its_steps(tmp_path, number, change):
+    tasks = layer_norm()
+    tasks[number][0].update(change)
+    assert len(found(tmp_path, tasks, "h13")) == 4
+
+
+def test_a_sum_over_channels_includes_its_transposition_if_it_is_turned_back(tmp_path):
+    rows = {"common__groups": 2, "l2__src_group_stride": 4096, "tile_dst__group_stride": 256}
+    for is_turned_back, expected in ((True, "sum  6x2x3 -> 1x2x3"), (False, "sum  2x3x1x6 -> 2x3x1x1")):
+        tasks = [
+            task("ne", (6, 2, 3), result=l2(0), common__transpose_output=True),
+            reduce("sum", (3, 1, 6), src=l2(0), common__result_transpose=is_turned_back, **rows),
+        ]
+        assert found(tmp_path, tasks)[-1][0] == expected
 
 
 def test_a_linear_layer_that_is_stored_as_a_row_keeps_its_channels(tmp_path):
