@@ -4,7 +4,7 @@ import getpass
 import operator
 import os
 import subprocess
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from contextlib import suppress
 from functools import cached_property, partial
 from pathlib import Path
@@ -72,6 +72,10 @@ class Editor:
             db = self._draft().loaded()
         db.require_sound()
         return db.only(self._basis)
+
+    def stamp(self) -> Hashable:
+        """A value that changes when the folder's files do. It reads none of them, so it is cheap to ask often."""
+        return self._store.stamp()
 
     def log(self) -> list[Revision]:
         """The folder's revisions, newest first."""
@@ -189,8 +193,7 @@ class Editor:
         line = _given(sources=_listed(sources), basis=basis, labelled_by=labelled_by, note=why.strip())
 
         def change(draft: Draft) -> Outcome:
-            known = {old: f for f in (*draft.db.registers.values(), *draft.db.fields.values()) for old in f.aliases}
-            present = known[name].name if name in known else name
+            present = known.name if (known := draft.db.find(name)) else name
             if addr is None:
                 try:
                     draft.db.field(name)

@@ -108,7 +108,7 @@ def reject(draft: Draft, name: str, chip: ChipArgument, keys: Mapping[str, Any])
     """Mark a field's places as rejected, which frees their bits. `keys` hold the reason and any credit."""
     done = _restate(draft, name, chip, lambda _: {"status": "rejected", **keys})
     db = draft.result()
-    field = db.fields.get(done.names[0]) or db.registers.get(done.names[0])  # absent if the edit has a fault
+    field = db.find(done.names[0])  # absent if the edit has a fault
     for place in field.places if field else ():
         if done.word and place.status != "rejected" and place.chips & done.word.chips:
             draft.warnings.append(f"the shipped place stands again: {_where(db, place, done.word.chips)}")
@@ -134,9 +134,8 @@ def rename(draft: Draft, old: str, new: str) -> Outcome:
     check_name(new)
     if new == field.name:
         raise DatabaseError(f"{new} is its name already")
-    for other in (*db.fields.values(), *db.registers.values()):
-        if other.name != field.name and new in (other.name, *other.aliases):
-            raise DatabaseError(f"the name {new} is taken" + ("" if new == other.name else f" by {other.name}"))
+    if (other := db.find(new)) and other.name != field.name:
+        raise DatabaseError(f"the name {new} is taken" + ("" if new == other.name else f" by {other.name}"))
     need_block(draft, new.partition(".")[0], field.space)
     draft.rename(_kind(db, field.name), field.name, new)
     return Outcome(f"{field.name} to {new}", (field.name, new))
@@ -150,14 +149,15 @@ def _existing(db: Database, finding: Finding) -> tuple[str, Field | None]:
     name, kind = finding.name, "field" if finding.bits else "register"
     if not finding.bits and finding.word.space in DESCRIPTOR_SPACES:
         raise DatabaseError("give --bits, such as 7:6; a descriptor's whole word is 31:0")
-    for other in (*db.fields.values(), *db.registers.values()):
+    fields, registers = db.near("field", name), db.near("register", name)
+    for other in (*fields.values(), *registers.values()):
         if name in other.aliases:
             raise DatabaseError(f"{name} is an old name of {other.name}; use that, or choose another")
-    if finding.bits and name in db.registers and name not in db.stacks.get("field", {}):
+    if finding.bits and name in registers and name not in db.stacks["field"]:
         raise DatabaseError(f"{name} is a register; choose another name for a field, or leave out --bits")
-    if not finding.bits and name in db.fields and name not in db.registers:
+    if not finding.bits and name in fields and name not in registers:
         raise DatabaseError(f"{name} is a field; give --bits, or choose another name for a register")
-    return kind, (db.fields if finding.bits else db.registers).get(name)
+    return kind, (fields if finding.bits else registers).get(name)
 
 
 def _mask(finding: Finding) -> int:
@@ -171,8 +171,8 @@ def _where(db: Database, place: Place, chips: ChipSet) -> str:
 
 def _recall_rejections(draft: Draft, finding: Finding, field: Field | None, force: bool) -> None:
     db, word, mask = draft.db, finding.word, _mask(finding)
-    for other in {**db.registers, **db.fields}.values():
-        for place in other.places if other.space == word.space else ():
+    for other in {each.name: each for kind in ("register", "field") for each in db.in_space(kind, word.space)}.values():
+        for place in other.places:
             if place.status != "rejected" or not place.chips & word.chips:
                 continue
             same_bits = any(addr == word.addr for _, addr in place.elements()) and place.mask & mask

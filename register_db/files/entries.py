@@ -12,13 +12,24 @@ from captures.text import decode_text
 from register_db.errors import DatabaseError, did_you_mean
 from register_db.files import cache
 
-__all__ = ["FORMAT_VERSION", "Entry", "check_format", "parse_entries", "parse_toml", "toml_source"]
+__all__ = [
+    "FORMAT_VERSION",
+    "IN_BLOCKS",
+    "Entry",
+    "check_format",
+    "entries_in",
+    "parse_entries",
+    "parse_toml",
+    "text_digest",
+    "toml_source",
+]
 
 FORMAT_VERSION = 1
+IN_BLOCKS = ("register", "field")
+"""The kinds of entry whose names are `block.name`."""
 
 _LONG_FILE = 1500
 _ONE_PART = ("source", "generation", "soc", "device", "structure", "queue", "block", "applies")
-_TWO_PARTS = ("register", "field")
 _SNAKE_CASE = re.compile(r"[a-z][a-z0-9_]*")
 _TYPE_NAMES = {
     int: "an integer",
@@ -113,9 +124,14 @@ def check_format(top: Entry, newest: int) -> None:
         )
 
 
+def text_digest(text: str) -> str:
+    """A key for the cache."""
+    return hashlib.sha256(text.encode(errors="surrogatepass")).hexdigest()
+
+
 def parse_toml(text: str, file: str) -> dict[str, Any]:
     """A file's tables. A long file is parsed once and then read from the cache."""
-    key = hashlib.sha256(text.encode(errors="surrogatepass")).hexdigest() if len(text) > _LONG_FILE else None
+    key = text_digest(text) if len(text) > _LONG_FILE else None
     if key and isinstance(tables := cache.recall("tables", key), dict):
         return tables
     import tomllib
@@ -128,20 +144,25 @@ def parse_toml(text: str, file: str) -> dict[str, Any]:
             raise DatabaseError("a git merge conflict is not resolved", file, f"line {line}") from None
         raise DatabaseError(f"not valid TOML: {error}", file) from None
     if key:
-        cache.keep("tables", key, tables, most=1000)
+        cache.keep("tables", key, tables, most=4000)
     return tables
 
 
 def parse_entries(text: str, file: str) -> list[Entry]:
     """Split a file into its entries."""
-    top = Entry("", "", parse_toml(text, file), file)
+    return entries_in(parse_toml(text, file), file)
+
+
+def entries_in(tables: Mapping[str, Any], file: str) -> list[Entry]:
+    """The entries in a file's tables."""
+    top = Entry("", "", tables, file)
     check_format(top, FORMAT_VERSION)
-    top.allow(("format", "labelled_by", *_ONE_PART, *_TWO_PARTS))
+    top.allow(("format", "labelled_by", *_ONE_PART, *IN_BLOCKS))
     labelled_by = top.get("labelled_by", str)
     return [
         Entry(kind, name, table, file, labelled_by)
-        for kind in (*_ONE_PART, *_TWO_PARTS)
-        for name, table in _tables(top.get(kind, dict, default={}), kind, file, 2 if kind in _TWO_PARTS else 1)
+        for kind in (*_ONE_PART, *IN_BLOCKS)
+        for name, table in _tables(top.get(kind, dict, default={}), kind, file, 2 if kind in IN_BLOCKS else 1)
     ]
 
 
@@ -149,7 +170,7 @@ def _tables(tables: dict[str, Any], kind: str, file: str, parts: int, prefix: st
     for part, table in tables.items():
         name = prefix + part
         if not isinstance(table, dict):
-            form = "block.name" if kind in _TWO_PARTS else "name"
+            form = "block.name" if kind in IN_BLOCKS else "name"
             raise DatabaseError(f"expected a table [{kind}.{form}], not the value {table!r}", file, f"{kind} {name}")
         if kind != "source" and not _SNAKE_CASE.fullmatch(part):
             raise DatabaseError("a name must be in lower snake case, starting with a letter", file, f"{kind} {name}")

@@ -80,6 +80,15 @@ class Folder:
                 faults.append(fault)
         return texts
 
+    def stamp(self) -> frozenset[tuple[str, int, int, int]]:
+        """The name, identity, size and time of each database file."""
+        stamps = set()
+        for name in (*self._walk(), _PENDING):
+            with suppress(OSError):  # removed meanwhile
+                status = (self.path / name).stat()
+                stamps.add((name, status.st_ino, status.st_size, status.st_mtime_ns))
+        return frozenset(stamps)
+
     def history_names(self) -> list[str]:
         """The revisions' files, oldest first."""
         folder = self.path / HISTORY

@@ -2,12 +2,16 @@
 
 import math
 import re
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import replace
+from functools import cached_property, lru_cache
 from typing import Any, TypeVar
 
 from register_db.errors import DatabaseError, did_you_mean
-from register_db.files.entries import Entry
+from register_db.files.entries import IN_BLOCKS, Entry, text_digest
+from register_db.files.outlines import Outline, block_of
+from register_db.loading.ane.firmware_queue import with_firmware_queue
+from register_db.loading.partitions import MemberStacks, Partition, join_blocks
 from register_db.loading.queues import queue_of, spaces_of, structure_of
 from register_db.loading.stacks import aliases_of, merged, stack_entries
 from register_db.model.chips import Chips, ChipSet, Generation, Soc
@@ -51,11 +55,17 @@ def parse_bits(text: str) -> tuple[int, int]:
     return lsb, int(match[1]) - lsb + 1
 
 
+_shared_partition = lru_cache(maxsize=1024)(Partition)
+"""An edit leaves most partitions as they were, with what has been built of them."""
+
+
 class Builder:
     """Builds the model from layers of entries, lowest layer first. A faulty entry is left out and listed."""
 
-    def __init__(self, layers: Sequence[Iterable[Entry]]) -> None:
-        self.stacks, self.faults = stack_entries(layers)
+    def __init__(self, layers: Sequence[Sequence[Outline]]) -> None:
+        heads, self.faults = stack_entries(with_firmware_queue(layers))
+        """`faults` leaves out those of fields and registers, which `faults_of` gives."""
+        self.stacks: dict[str, Mapping[str, list[Entry]]] = dict(heads)
         self.sources = self._build("source", self._source)
         self._generations = self._build("generation", self._generation)
         self.chips = Chips(self._generations, self._build("soc", self._soc))
@@ -64,27 +74,89 @@ class Builder:
         self.queues = self._build("queue", self._queue)
         self.blocks = self._build("block", self._block)
         self.applies = self._build("applies", self._applies)
-        self._named: dict[str, dict[str, Field | None]] = {"register": {}, "field": {}}
+        self._layers = layers
+        self.partitions = self._partition()
+        """By block."""
+        whole = Partition(frozenset(self.partitions), layers)
+        self.stacks |= {kind: MemberStacks(kind, self.partitions, whole) for kind in IN_BLOCKS}
 
-    def named(self, kind: str, space: str | None = None) -> dict[str, Field]:
-        """The registers or the fields of one space, or of all. Each is built when first asked for."""
+    def _partition(self) -> dict[str, Partition]:
+        holders: dict[str, list[tuple[int, int]]] = {}
+        for depth, layer in enumerate(self._layers):
+            for position, outline in enumerate(layer):
+                for block in outline.links:
+                    holders.setdefault(block, []).append((depth, position))
+        partitions: dict[str, Partition] = {}
+        for blocks in join_blocks(self._layers, {name: block.space for name, block in self.blocks.items()}):
+            held = sorted({at for block in blocks for at in holders.get(block, ())})
+            layers = tuple(tuple(layer[at] for d, at in held if d == n) for n, layer in enumerate(self._layers))
+            spaces = sorted({self.blocks[block].space for block in blocks if block in self.blocks})
+            sizes = [self.structures[space].size for space in spaces if space in self.structures]
+            key = self.key_of(
+                [[outline.digest for outline in layer] for layer in layers],
+                [
+                    sorted(blocks),
+                    sorted(blocks & self.blocks.keys()),
+                    sizes,
+                    self.tables("block", sorted(blocks)),
+                    self.tables("device", spaces),
+                ],
+            )
+            partitions |= dict.fromkeys(blocks, _shared_partition(blocks, layers, key))
+        return partitions
+
+    def tables(self, kind: str, names: Iterable[str] | None = None) -> list[object]:
+        """What the files say of some entries of a kind, or of all."""
         stacks = self.stacks.get(kind, {})
-        blocks = {name for name, block in self.blocks.items() if block.space == space}
-        names = (name for name in stacks if space is None or name.partition(".")[0] in blocks)
+        return [
+            (name, [entry.table for entry in stacks.get(name, ())]) for name in (stacks if names is None else names)
+        ]
+
+    def key_of(self, *facts: object) -> str:
+        """A short name for some facts, together with the sources and chips that everything is built on."""
+        return text_digest(repr((self._foundation, facts)))[:20]
+
+    @cached_property
+    def _foundation(self) -> str:
+        return text_digest(repr([self.tables(kind) for kind in ("source", "generation", "soc")]))
+
+    def partition_of(self, space: str) -> Partition | None:
+        """The partition with the blocks of a space, if it has any."""
+        return next((self.partitions[name] for name, block in self.blocks.items() if block.space == space), None)
+
+    def named(self, kind: str, partition: Partition | None = None) -> dict[str, Field]:
+        """The registers or the fields of one partition, or of all. Each is built when first asked for."""
+        names = partition.stacks(kind) if partition else self.stacks[kind]
         built = {name: field for name in names if (field := self._one(kind, name))}
         if kind == "register":
             return built
-        return {name: field for name, field in self.named("register", space).items() if self._is_typed(name)} | built
+        return {name: each for name, each in self.named("register", partition).items() if self._is_typed(name)} | built
+
+    def find(self, name: str) -> Field | None:
+        """A field or register by its name or an alias."""
+        if (partition := self.partitions.get(block_of(name))) is None:
+            return None
+        for kind in ("field", "register"):
+            if name in partition.stacks(kind) and (found := self._one(kind, name)):
+                return found
+        near = (*self.named("field", partition).values(), *self.named("register", partition).values())
+        return next((each for each in near if name in each.aliases), None)
+
+    def faults_of(self, partition: Partition) -> list[DatabaseError]:
+        """The faults of a partition's entries that were left out."""
+        self.named("field", partition)
+        return [*partition.clashes, *(each for each in partition.built.values() if isinstance(each, DatabaseError))]
 
     def _one(self, kind: str, name: str) -> Field | None:
-        if name not in self._named[kind]:
-            stack, field = self.stacks[kind][name], None
+        partition = self.partitions[block_of(name)]
+        if (built := partition.built.get((kind, name))) is None:
+            stack = partition.stacks(kind)[name]
             try:
-                field = self._field(merged(stack), stack)
+                built = self._field(merged(stack), stack)
             except DatabaseError as fault:
-                self.faults.append(fault)
-            self._named[kind][name] = field
-        return self._named[kind][name]
+                built = fault
+            partition.built[kind, name] = built
+        return built if isinstance(built, Field) else None
 
     def _is_typed(self, register: str) -> bool:
         return any("type" in entry.table for entry in self.stacks.get("register", {}).get(register, ()))
@@ -271,9 +343,10 @@ class Builder:
         if name in self.stacks.get("register", {}):
             register = self._one("register", name)
         else:
-            register = next((each for each in self.named("register").values() if name in each.aliases), None)
+            near = self.partitions[block_of(name)]
+            register = next((each for each in self.named("register", near).values() if name in each.aliases), None)
         if register is None:
-            raise line.fail(f"unknown register {name!r}{did_you_mean(name, self.named('register'))}")
+            raise line.fail(f"unknown register {name!r}{did_you_mean(name, self.stacks['register'])}")
         if register.space != space:
             raise line.fail(f"register {name} is in space {register.space}, not {space}")
         if clash := {"addr", "count", "stride"} & set(line.table):

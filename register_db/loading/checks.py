@@ -6,11 +6,13 @@ from collections.abc import Collection, Iterable, Iterator
 from itertools import combinations
 
 from register_db.errors import DatabaseError
+from register_db.loading import verdicts
 from register_db.loading.builder import Builder
+from register_db.loading.partitions import Partition
 from register_db.loading.queue_checks import queue_faults
 from register_db.model.definitions import DESCRIPTOR_SPACES, HEADER, Field, Place
 
-__all__ = ["OverlapError", "find_faults"]
+__all__ = ["OverlapError", "find_faults", "malformed"]
 
 _FULL_NAME = re.compile(r"[a-z][a-z0-9_]*\.[a-z][a-z0-9_]*")
 _VALUE_NAME = re.compile(r"[a-z0-9_]*[a-z][a-z0-9_]*")
@@ -23,10 +25,39 @@ class OverlapError(DatabaseError):
     sides: tuple[tuple[Field, Place], ...] = ()
 
 
-def find_faults(built: Builder, newest: Collection[str] = ()) -> Iterator[DatabaseError]:
-    """Every fault of a database whose entries are each well formed. An overlap is blamed on the `newest` names."""
+def malformed(built: Builder) -> list[DatabaseError]:
+    """The faults of the entries that were left out."""
+    return [*built.faults, *(fault for partition in _unproven(built) for fault in built.faults_of(partition))]
+
+
+def find_faults(built: Builder, newest: Collection[str] = ()) -> list[DatabaseError]:
+    """Every fault among the entries that are well formed. An overlap is blamed on the `newest` names."""
+    faults, passed = [], []
+    for partition in _unproven(built):
+        faults += (found := list(_partition_faults(built, partition, newest)))
+        passed += [] if found or built.faults_of(partition) else [partition.key]
+    spaces = {*built.structures, *(queue.space for queue in built.queues.values())}
+    reached = sorted({built.partitions[name].key for name, block in built.blocks.items() if block.space in spaces})
+    devices = built.tables("device")
+    for key, check in (
+        (built.key_of(devices), _device_faults),
+        (built.key_of(devices, built.tables("queue"), built.tables("structure"), reached), queue_faults),
+    ):
+        if key not in verdicts.sound_parts():
+            faults += (found := list(check(built)))
+            passed += [] if found else [key]
+    verdicts.keep_sound_parts(passed)
+    return faults
+
+
+def _unproven(built: Builder) -> list[Partition]:
+    sound = set(verdicts.sound_parts())
+    return [partition for partition in dict.fromkeys(built.partitions.values()) if partition.key not in sound]
+
+
+def _partition_faults(built: Builder, partition: Partition, newest: Collection[str]) -> Iterator[DatabaseError]:
     for kind in ("register", "field"):
-        entries = built.named(kind)
+        entries = built.named(kind, partition)
         for field in entries.values():
             for place in field.places:
                 if cause := _place_fault(built, field, place):
@@ -39,8 +70,6 @@ def find_faults(built: Builder, newest: Collection[str] = ()) -> Iterator[Databa
                     )
         yield from _alias_faults(kind, entries.values())
         yield from _overlaps(built, kind, sorted(entries.values(), key=lambda field: field.name in newest))
-    yield from _device_faults(built)
-    yield from queue_faults(built)
 
 
 def _place_fault(built: Builder, field: Field, place: Place) -> str | None:

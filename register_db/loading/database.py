@@ -5,24 +5,23 @@ from __future__ import annotations
 import copy
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import replace
-from functools import cached_property, lru_cache, partial
+from functools import cached_property, partial
 from pathlib import Path
 
 from register_db.errors import DatabaseError, did_you_mean
-from register_db.files import cache
-from register_db.files.entries import Entry, parse_entries
+from register_db.files.entries import text_digest
+from register_db.files.outlines import Outline, block_of, outline_of
 from register_db.files.selection import SHIPPED, parse_basis
 from register_db.history.revisions import state_hash
-from register_db.loading.ane.firmware_queue import with_firmware_queue
+from register_db.loading import verdicts
 from register_db.loading.builder import Builder
-from register_db.loading.checks import find_faults
+from register_db.loading.checks import find_faults, malformed
+from register_db.loading.partitions import Partition
 from register_db.model.chips import UNKNOWN_CHIP, Chip
 from register_db.model.definitions import Device, Field
 from register_db.model.layout import Layout
 
 __all__ = ["SHIPPED", "Database"]
-
-_parse = lru_cache(maxsize=4096)(parse_entries)
 
 
 class Database:
@@ -33,7 +32,8 @@ class Database:
 
     def __init__(self, layers: Sequence[Mapping[str, str]], check: bool = True) -> None:
         unreadable: list[DatabaseError] = []
-        built = self.built = Builder(with_firmware_queue([_entries(layer, unreadable) for layer in layers]))
+        outlines = [_outlines(layer, unreadable) for layer in layers]
+        built = self.built = Builder(outlines)
         built.faults[:0] = unreadable
         self.stacks = built.stacks
         self.sources = built.sources
@@ -49,10 +49,8 @@ class Database:
         """Whether an earlier revision was asked for, which can't be edited."""
         self.basis: tuple[str, ...] = ()
         """The only kinds of fact that it holds; empty for all."""
-        self._hash = state_hash(
-            {f"{n}/{at}": text for n, layer in enumerate(layers) for at, text in enumerate(layer.values())}
-        )
-        self._name: Callable[[], str] = partial(str, self._hash)
+        self._key = text_digest(repr([[outline.digest for outline in layer] for layer in outlines]))[:20]
+        self._name: Callable[[], str] = partial(_name_of, layers)
         self._layouts: dict[tuple[str, Chip], Layout] = {}
         self._verdict: list[list[DatabaseError]] = []  # shared with its copies
         if check:
@@ -68,15 +66,24 @@ class Database:
         """Every register by name."""
         return self._named("register")
 
-    def _named(self, kind: str, space: str | None = None) -> dict[str, Field]:
-        named = self.built.named(kind, space)
+    def _named(self, kind: str, partition: Partition | None = None) -> dict[str, Field]:
+        named = self.built.named(kind, partition)
         return _resting_on(named, self.basis) if self.basis else named
+
+    def in_space(self, kind: str, space: str) -> list[Field]:
+        """The fields, or the registers, of one space. Those of other spaces are not read."""
+        partition = self.built.partition_of(space)
+        return [each for each in self._named(kind, partition).values() if each.space == space] if partition else []
+
+    def near(self, kind: str, name: str) -> dict[str, Field]:
+        """Those of `fields`, or of `registers`, that could have a name, now or as an alias."""
+        partition = self.built.partitions.get(block_of(name))
+        return self._named(kind, partition) if partition else {}
 
     @property
     def malformed(self) -> list[DatabaseError]:
         """The faults of the files and entries that were left out."""
-        self.built.named("field")
-        return list(self.built.faults)
+        return malformed(self.built)
 
     @cached_property
     def revision(self) -> str:
@@ -86,11 +93,12 @@ class Database:
     def faults(self) -> list[DatabaseError]:
         """Every fault: unreadable files, malformed entries, duplicates and overlaps."""
         if not self._verdict:
-            # Files that this release has passed before are not checked again.
-            key = f"{self._hash}-{_code_stamp()}"
-            self._verdict.append([] if cache.recall("sound", key) else [*self.malformed, *find_faults(self.built)])
-            if not self._verdict[0]:
-                cache.keep("sound", key, True, most=500)
+            if not self.built.faults and verdicts.is_sound(self._key):
+                self._verdict.append([])
+            else:
+                self._verdict.append([*self.malformed, *find_faults(self.built)])
+                if not self._verdict[0]:
+                    verdicts.keep_sound(self._key)
         return list(self._verdict[0])
 
     def require_sound(self) -> None:
@@ -104,12 +112,18 @@ class Database:
             return name
         return UNKNOWN_CHIP if name is None else self.chips.find(name)
 
+    def find(self, name: str) -> Field | None:
+        """A field or register by its name or an alias, if there is one."""
+        found = self.built.find(name)
+        return _resting_on({name: found}, self.basis).get(name) if found and self.basis else found
+
     def field(self, name: str) -> Field:
         """A field or register by its name or an alias."""
-        everything = {**self.registers, **self.fields}
-        found = everything.get(name) or next((field for field in everything.values() if name in field.aliases), None)
-        if found is None:
-            raise DatabaseError(f"unknown field {name!r}{did_you_mean(name, everything)}")
+        if (found := self.find(name)) is None:
+            known = (
+                {**self.registers, **self.fields} if self.basis else [*self.stacks["register"], *self.stacks["field"]]
+            )
+            raise DatabaseError(f"unknown field {name!r}{did_you_mean(name, known)}")
         return found
 
     def layout(self, space: str, chip: str | Chip | None) -> Layout:
@@ -118,8 +132,8 @@ class Database:
         if key not in self._layouts:
             self._layouts[key] = Layout(
                 *key,
-                self._named("field", space).values(),
-                self._named("register", space).values(),
+                self.in_space("field", space),
+                self.in_space("register", space),
                 (block for block in self.blocks.values() if block.space == space),
             )
         return self._layouts[key]
@@ -153,21 +167,18 @@ class Database:
         return replace(device, instances=tuple(kept))
 
 
-def _entries(layer: Mapping[str, str], unreadable: list[DatabaseError]) -> list[Entry]:
-    entries = []
+def _outlines(layer: Mapping[str, str], unreadable: list[DatabaseError]) -> list[Outline]:
+    outlines = []
     for file, text in layer.items():
         try:
-            entries += _parse(text, file)
+            outlines.append(outline_of(text, file))
         except DatabaseError as fault:
             unreadable.append(fault)
-    return entries
+    return outlines
 
 
-@lru_cache(maxsize=1)
-def _code_stamp() -> str:
-    """Changes with the code that checks, so that another release's verdict is not taken."""
-    files = sorted(Path(__file__).parents[1].glob("*/*.py"))
-    return state_hash({file.name: str((file.stat().st_mtime_ns, file.stat().st_size)) for file in files})
+def _name_of(layers: Sequence[Mapping[str, str]]) -> str:
+    return state_hash({f"{n}/{at}": text for n, layer in enumerate(layers) for at, text in enumerate(layer.values())})
 
 
 def _resting_on(fields: Mapping[str, Field], allowed: tuple[str, ...]) -> dict[str, Field]:

@@ -143,7 +143,7 @@ def test_the_cache_never_hides_an_edit_or_a_fault(tmp_path, monkeypatch):
     (tmp_path / "db.toml").write_text(long)
     register_db.load_folders([tmp_path])
     kept = list((tmp_path / ".cache").rglob("*.json"))
-    assert len(kept) == 2
+    assert {path.parent.name for path in kept} == {"tables", "outlines", "sound", "sound-parts"}
     for path in kept:
         path.write_text("{")
     (tmp_path / "db.toml").rename(tmp_path / "other.toml")
