@@ -9,13 +9,16 @@ from typing import NamedTuple
 from captures.events import KINDS
 
 __all__ = [
+    "IS_WRITE",
     "TIME_UNITS",
     "Bare",
     "Cell",
     "Hex",
     "comma_groups_thousands",
     "has_unclear_comma",
+    "in_bytes",
     "is_empty",
+    "read_cpu",
     "read_kind",
     "read_number",
     "read_time",
@@ -25,6 +28,7 @@ __all__ = [
 Cell = str | int
 
 TIME_UNITS = {"ns": 1, "us": 10**3, "μs": 10**3, "ms": 10**6, "s": 10**9, "sec": 10**9, "seconds": 10**9}
+IS_WRITE = {"1": "write", "true": "write", "yes": "write", "0": "read", "false": "read", "no": "read"}
 
 _EMPTY = frozenset(("", "-", "--", "?", "na", "n/a", "<na>", "nan", "null", "none", "#n/a", "\u2013", "\u2014"))
 _KINDS = (
@@ -116,6 +120,21 @@ def read_width(cell: Cell) -> tuple[int, str | None]:
     if match is None or width.bit_count() != 1 or width > 64:
         raise ValueError(f"its width is {text[:40]!r}")
     return width, "bit" if text.startswith("u") else match[3]
+
+
+def in_bytes(size: int, unit: str) -> int:
+    """A width that is given in `bit` or `byte`."""
+    if unit == "bit" and size < 8:
+        raise ValueError(f"its width is {size} bits")
+    return size // 8 if unit == "bit" else size
+
+
+def read_cpu(cell: Cell) -> int:
+    """A processor's number, such as `2` or `cpu2`."""
+    text = str(cell).casefold().removeprefix("cpu").removesuffix(".0").strip("' ")
+    if text != "-1" and not (text.isascii() and text.isdigit() and len(text) < 5):
+        raise ValueError(f"its cpu is {text[:40]!r}")
+    return int(text)
 
 
 def read_time(cell: Cell, unit: str | None) -> int | None:

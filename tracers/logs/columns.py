@@ -5,7 +5,10 @@ from typing import NamedTuple
 
 from tracers.logs.cells import TIME_UNITS
 
-__all__ = ["Heading", "describes_accesses", "recognise_columns"]
+__all__ = ["NUMBER_ROLES", "TEXT_ROLES", "Heading", "describes_accesses", "recognise_columns"]
+
+NUMBER_ROLES = ("addr", "offset", "value", "pc")
+TEXT_ROLES = ("device", "name", "queue", "note")
 
 # Best first: where a table has two, the other is left out.
 _NAMES = {

@@ -8,14 +8,19 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from itertools import chain, islice
 from typing import NamedTuple
 
-from captures.errors import InputError
-from tracers.logs.source import Chunk, opened
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
 
-__all__ = ["Header", "Table", "column_key", "find_header", "read_table", "records"]
+from captures.arrays import Numbers, to_arrow, to_numpy
+from captures.errors import InputError
+from tracers.logs.plain_rows import matches
+from tracers.logs.source import Chunk, Line, opened
+
+__all__ = ["Header", "Splitter", "Table", "column_key", "find_header", "read_table"]
 
 _HEADER_LINES = 100
 _CELL_LINES = 50
-_PAUSE = "\0"  # which no cleaned line has
 _SEPARATORS = ("\t", ",", ";", "|", " ")
 _PREFIX = re.compile(r"(?:\s*+(?:#++|//++|>++|\*(?= )))*+ *")
 _RULE = re.compile(r"[\s|:+=-]*$")
@@ -57,7 +62,8 @@ def read_table(path: str | os.PathLike[str], required: Sequence[str]) -> Table:
             twice = next(name for name in folded if folded.count(name) > 1)
             raise InputError(f"two columns are called {twice!r}", source.name, f"line {header.line}")
         rows = []
-        for line, cells in records(chain([first], chunks), header):
+        lines = (pair for chunk in chain([first], chunks) for pair in enumerate(chunk.lines(), chunk.first_line))
+        for line, cells in Splitter(header).rows(lines, is_last=True):
             if any(cells[len(names) :]):
                 cause = f"{len(cells)} cells under a header of {len(names)}; quote any that hold {header.separator!r}"
                 raise InputError(cause, source.name, f"line {line}")
@@ -87,35 +93,58 @@ def find_header(chunk: Chunk, accepts: Callable[[list[str]], bool]) -> Header | 
     return None
 
 
-def records(chunks: Iterable[Chunk], header: Header) -> Iterator[tuple[int, list[str]]]:
-    """The rows under a header, less the empty ones, comments, rules and the header's repeats.
+class Splitter:
+    """Splits the lines under a header into rows, less the empty ones, comments, rules and the header's repeats."""
 
-    An empty chunk gives a row with no cells.
-    """
-    numbered = (enumerate(chunk.lines() if chunk.data else [_PAUSE], chunk.first_line) for chunk in chunks)
-    lines = (pair for pair in chain.from_iterable(numbered) if pair[0] > header.line)
-    ahead: deque[tuple[int, str]] = deque()
-    while pair := (ahead.popleft() if ahead else next(lines, None)):
-        number, line = pair
-        if line == _PAUSE:
-            yield number, []
-            continue
-        if header.prefix:
-            line = line.lstrip()[len(header.prefix) :] if line.lstrip().startswith(header.prefix) else line
-        if not line[:1].isalnum() and (_RULE.match(line) or line.lstrip().startswith(("# ", "//", "```"))):
-            continue
-        if line.count('"') % 2:
-            ahead.extend(islice(lines, _CELL_LINES - len(ahead)))
-            line = _with_rest_of_cell(line, ahead, header.separator)
-        cells = _split(line, header.separator)
-        if any(cells) and cells != header.names:
-            yield number, cells
+    def __init__(self, header: Header) -> None:
+        self.header = header
+        self._ahead: deque[Line] = deque()
+
+    def rows(self, lines: Iterable[Line], is_last: bool = False) -> Iterator[tuple[int, list[str]]]:
+        """The next rows, with their line numbers. A quoted cell that may go on is held back until it can't."""
+        header, ahead = self.header, self._ahead
+        ahead.extend(pair for pair in lines if pair[0] > header.line)
+        while ahead and (is_last or len(ahead) > _CELL_LINES or not _may_go_on(ahead)):
+            number, line = ahead.popleft()
+            if header.prefix:
+                line = line.lstrip()[len(header.prefix) :] if line.lstrip().startswith(header.prefix) else line
+            if not line[:1].isalnum() and (_RULE.match(line) or line.lstrip().startswith(("# ", "//", "```"))):
+                continue
+            if line.count('"') % 2:
+                line = _with_rest_of_cell(line, ahead, header.separator)
+            cells = _split(line, header.separator)
+            if any(cells) and cells != header.names:
+                yield number, cells
+
+    def columns(self, lines: pa.Array, first_line: int, wanted: Iterable[int]) -> tuple[Numbers, list[pa.Array]]:
+        """The numbers of the lines that split at each separator into a whole row, and some of their columns."""
+        header, count = self.header, len(self.header.names)
+        if header.prefix or header.separator == " ":
+            return np.zeros(0, np.int64), []
+        sep = re.escape(header.separator)
+        cell = rf'(?:[^"\r{sep}]*|"[^"\r{sep}]*")'
+        is_whole = matches(lines, rf"{cell}(?:{sep}{cell})*") & ~matches(lines, r"[\s\pZ\pC]*(?:# |//|```).*")
+        has_odd_quote = np.zeros(len(lines), bool)
+        has_odd_quote[~is_whole] = to_numpy(pc.count_substring(lines.filter(to_arrow(~is_whole)), '"'))[0] % 2
+        # What follows an open quote may be the rest of its cell.
+        row = np.arange(len(lines))
+        last_quote = np.maximum.accumulate(np.where(has_odd_quote, row, -1 if self._ahead else -2 * _CELL_LINES))
+        cells = pc.split_pattern(lines, header.separator)
+        starts = to_numpy(cells.offsets)[0]
+        is_whole &= (row - last_quote > _CELL_LINES) & (row + first_line > header.line) & (np.diff(starts) == count)
+        columns = (cells.values.take(to_arrow(starts[:-1][is_whole] + at)) for at in wanted)
+        return row[is_whole] + first_line, [pc.ascii_trim(column, '"') for column in columns]
 
 
-def _with_rest_of_cell(line: str, ahead: deque[tuple[int, str]], separator: str) -> str:
+def _may_go_on(lines: deque[Line]) -> bool:
+    """Whether the first line opens a quote that none of the others closes."""
+    return lines[0][1].count('"') % 2 == 1 and not any(line.count('"') % 2 for _, line in islice(lines, 1, None))
+
+
+def _with_rest_of_cell(line: str, ahead: deque[Line], separator: str) -> str:
     """Join the lines of a quoted cell. A stray quote joins nothing, so it can't swallow rows."""
-    count = next((count for count, (_, later) in enumerate(ahead, 1) if later.count('"') % 2), 0)
-    lines = [f"{text}\n" for text in (line, *(later for _, later in islice(ahead, count))) if text != _PAUSE]
+    count = next((count for count, (_, later) in enumerate(islice(ahead, _CELL_LINES), 1) if later.count('"') % 2), 0)
+    lines = [f"{text}\n" for text in (line, *(later for _, later in islice(ahead, count)))]
     try:
         if len(list(csv.reader(lines, delimiter=separator, skipinitialspace=True, strict=True))) != 1:
             return line

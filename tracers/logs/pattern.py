@@ -7,8 +7,8 @@ from captures.errors import InputError
 from tracers.logs.columns import Heading, recognise_columns
 from tracers.logs.delimited import column_key
 from tracers.logs.maps import MappedRange
-from tracers.logs.source import Chunk
-from tracers.logs.tabular import PAUSE, Record, TabularReader
+from tracers.logs.source import Line
+from tracers.logs.tabular import Record, TabularReader
 
 __all__ = ["PatternReader", "Patterns"]
 
@@ -44,21 +44,16 @@ class PatternReader(TabularReader):
             self.account.warn(f"the pattern's group {groups[at]} is no column of a capture, and is left out")
         return pattern, groups, columns
 
-    def records(self, chunks: Iterable[Chunk]) -> Iterator[Record]:
-        for chunk in chunks:
-            if not chunk.data:
-                yield PAUSE
-                continue
-            is_ended = chunk.data.endswith(b"\n")
-            for number, line in enumerate(chunk.lines(), chunk.first_line):
-                for pattern, groups, columns in self._patterns:
-                    if match := pattern.search(line):
-                        cells = [_cell(match, group) for group in groups]
-                        if (kind := columns.get("kind")) and (word := _FUNCTION.search(cells[kind.at])):
-                            cells[kind.at] = word[0]  # of a name such as bus_writel
-                        open_ended = not is_ended and match.end(groups[-1]) == len(line)
-                        yield Record(number, columns, cells, open_ended=open_ended)
-                        break
+    def records(self, lines: Iterable[Line], unended: int | None) -> Iterator[Record]:
+        for number, line in lines:
+            for pattern, groups, columns in self._patterns:
+                if match := pattern.search(line):
+                    cells = [_cell(match, group) for group in groups]
+                    if (kind := columns.get("kind")) and (word := _FUNCTION.search(cells[kind.at])):
+                        cells[kind.at] = word[0]  # of a name such as bus_writel
+                    open_ended = number == unended and match.end(groups[-1]) == len(line)
+                    yield Record(number, columns, cells, open_ended=open_ended)
+                    break
 
 
 def _cell(match: re.Match[str], group: str) -> str:

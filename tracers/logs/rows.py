@@ -54,6 +54,10 @@ class TextColumn:
         """Set some rows."""
         self.codes[where] = self.code(word)
 
+    def take(self, rows: Numbers) -> TextColumn:
+        """Some rows, in any order."""
+        return TextColumn(self.codes.take(rows), self.words)
+
     def among(self, *words: str) -> Mask:
         """Which rows hold one of these words."""
         found = np.zeros(len(self.codes), bool)
@@ -85,6 +89,24 @@ class Rows:
                 numbers = np.array([(value or 0) % 2**64 for value in values], np.uint64)
                 rows.numbers[name] = NumberColumn(numbers, np.array([value is not None for value in values]))
         return rows
+
+    @classmethod
+    def merged(cls, parts: Sequence[Rows]) -> Rows:
+        """Rows without bytes, as one in the order of their lines."""
+        rows = cls(np.concatenate([part.line for part in parts]))
+        start = 0
+        for part in parts:
+            own = slice(start, start := start + len(part))
+            for name, numbers in part.numbers.items():
+                rows.number(name).values[own], rows.number(name).valid[own] = numbers.values, numbers.valid
+            for name, texts in part.texts.items():
+                rows.text(name).codes[own] = np.array([*map(rows.text(name).code, texts.words), -1])[texts.codes]
+        return rows.take(np.argsort(rows.line, kind="stable"))
+
+    def take(self, at: Numbers) -> Rows:
+        """Some rows, without their bytes."""
+        numbers = {name: NumberColumn(each.values.take(at), each.valid.take(at)) for name, each in self.numbers.items()}
+        return Rows(self.line.take(at), numbers, {name: texts.take(at) for name, texts in self.texts.items()})
 
     def __len__(self) -> int:
         return len(self.line)

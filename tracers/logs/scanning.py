@@ -180,8 +180,7 @@ def _is_open_ended(text: str, fields: Fields) -> bool:
 def _columns(templates: list[_Template], template_of: Numbers, text: Numbers, starts: Numbers, line: Numbers) -> Rows:
     rows = Rows(line)
     for name in set().union(*(template.texts for template in templates)):
-        texts = TextColumn.of([template.texts.get(name) for template in templates])
-        rows.texts[name] = TextColumn(texts.codes.take(template_of), texts.words)
+        rows.texts[name] = TextColumn.of([template.texts.get(name) for template in templates]).take(template_of)
     for name in set().union(*(template.spans for template in templates)):
         spans = np.array([template.spans.get(name, (0, 0)) for template in templates])
         at = np.flatnonzero((spans[:, 1] > 0).take(template_of))

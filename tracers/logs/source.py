@@ -20,12 +20,14 @@ from typing import Any, BinaryIO, NamedTuple
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
+from captures.arrays import to_bytes
 from captures.errors import InputError
 from captures.progress import Progress
 from captures.text import decode_blocks, decode_text
 
-__all__ = ["MAX_LINE_BYTES", "MAX_TEXT_BYTES", "Chunk", "LogFile", "clean", "is_log", "opened"]
+__all__ = ["MAX_LINE_BYTES", "MAX_TEXT_BYTES", "Chunk", "Line", "LogFile", "clean", "is_log", "opened"]
 
 MAX_LINE_BYTES = 1 << 20
 MAX_TEXT_BYTES = 32 << 30
@@ -48,6 +50,10 @@ _CONTROLS = bytes(set(range(32)) - set(b"\a\b\t\n\f\r\x1b"))
 _INVISIBLE = {"\ufeff": b"", "\u200b": b"", "\xa0": b" ", "\u202f": b" "}
 
 
+Line = tuple[int, str]
+"""A line's number and its text."""
+
+
 class Chunk(NamedTuple):
     """Whole lines in UTF-8, and the number of the first. Only a file's last line can lack its newline."""
 
@@ -57,6 +63,11 @@ class Chunk(NamedTuple):
     def lines(self) -> list[str]:
         """The lines as text, without their newlines."""
         return self.data.decode().removesuffix("\n").split("\n")
+
+    def line_array(self) -> pa.Array:
+        """The same as Arrow strings."""
+        text = to_bytes([self.data.removesuffix(b"\n")])
+        return pc.split_pattern(text, "\n").values.view(pa.string())
 
     def line_count(self) -> int:
         """The number of lines."""

@@ -2,39 +2,43 @@
 
 from abc import abstractmethod
 from collections.abc import Iterable, Iterator, Sequence
+from itertools import chain
 from typing import Any, NamedTuple
 
+import numpy as np
 import pyarrow as pa
 
+from captures.arrays import to_arrow
 from captures.errors import InputError
 from captures.events import CUT_SHORT
 from tracers.logs.cells import (
+    IS_WRITE,
     Bare,
     Cell,
     Hex,
     comma_groups_thousands,
     has_unclear_comma,
+    in_bytes,
     is_empty,
+    read_cpu,
     read_kind,
     read_number,
     read_time,
     read_width,
 )
-from tracers.logs.columns import Heading
+from tracers.logs.columns import NUMBER_ROLES, TEXT_ROLES, Heading
 from tracers.logs.fields import UNREADABLE, note_of
 from tracers.logs.maps import MappedRange
+from tracers.logs.plain_rows import ENOUGH_FOR_A_LETTER, Cells, PlainRows
 from tracers.logs.reader import Evidence, Reader
 from tracers.logs.rows import Rows
-from tracers.logs.source import Chunk
+from tracers.logs.source import Chunk, Line
 
-__all__ = ["PAUSE", "Record", "TabularReader"]
+__all__ = ["Record", "TabularReader"]
 
 _BATCH_ROWS = 65_536
-_SAMPLE_BYTES = 1 << 17
-_ENOUGH_FOR_A_LETTER = 20
-_NUMBERS = ("addr", "offset", "value", "pc")
-_TEXTS = ("device", "name", "queue", "note")
-_IS_WRITE = {"1": "write", "true": "write", "yes": "write", "0": "read", "false": "read", "no": "read"}
+_SAMPLE_BYTES = 1 << 15
+_FEW_LINES = 100
 
 Event = dict[str, Any]
 
@@ -50,10 +54,6 @@ class Record(NamedTuple):
     open_ended: bool = False
 
 
-PAUSE = Record(0, {}, ())
-"""What `records` yields for an empty chunk."""
-
-
 class TabularReader(Reader):
     """A format whose rows have named cells."""
 
@@ -65,36 +65,63 @@ class TabularReader(Reader):
         self._width_unit: str | None = None
         self._comma_groups: bool | None = None
 
+    def split(self, lines: pa.Array, first_line: int) -> Iterator[Cells]:
+        """The cells of those of a chunk's lines that surely are one row each. `records` gets what is not plain."""
+        yield from ()
+
     @abstractmethod
-    def records(self, chunks: Iterable[Chunk]) -> Iterator[Record]:
-        """The rows that may be events."""
+    def records(self, lines: Iterable[Line], unended: int | None) -> Iterator[Record]:
+        """The rows that may be events. `unended` is the number of a last line that has no newline."""
+
+    def held_records(self) -> Iterator[Record]:
+        """The rows that `records` held back to see what follows them."""
+        yield from ()
 
     def recognise(self, chunk: Chunk) -> Evidence:
         end = chunk.data.find(b"\n", _SAMPLE_BYTES) + 1 or len(chunk.data)
-        placed = list(filter(_has_place, self.records([Chunk(chunk.data[:end], chunk.first_line)])))
+        lines = enumerate(Chunk(chunk.data[:end], 0).lines(), chunk.first_line)
+        placed = list(filter(_has_place, chain(self.records(lines, None), self.held_records())))
         sure = sum(map(_has_kind, placed))
         # Rounded up, so that a table that quotes a log's lines is read as a table.
         return Evidence(sure if end == len(chunk.data) else 2 * sure * len(chunk.data) // end, len(placed) - sure)
 
     def read(self, chunks: Iterable[Chunk]) -> Iterator[pa.RecordBatch]:
         events: list[Event] = []
-        for record in self.records(chunks):
-            if record is not PAUSE and (event := self._event_or_fault(record)):
-                events.append(event)
-            if events and (record is PAUSE or len(events) == _BATCH_ROWS):
-                yield self._batch(events)
-                events = []
-            if record is PAUSE:
-                yield self._batch([])
-        yield self._batch(events)
+        plain: list[PlainRows] = []
+        for chunk in chunks:
+            if chunk.data:
+                found, records = self._divide(chunk)
+                plain += found
+                events += filter(None, map(self._event_or_fault, records))
+            if len(events) + sum(len(some.line) for some in plain) >= (_BATCH_ROWS if chunk.data else 1):
+                yield self._batch(events, plain)
+                events, plain = [], []
+            if not chunk.data:
+                yield self._batch([], [])
+        events += filter(None, map(self._event_or_fault, self.held_records()))
+        yield self._batch(events, plain)
 
-    def _batch(self, events: list[Event]) -> pa.RecordBatch:
+    def _divide(self, chunk: Chunk) -> tuple[list[PlainRows], Iterator[Record]]:
+        """A chunk's plain rows, and the others."""
+        lines = chunk.line_array()
+        unended = None if chunk.data.endswith(b"\n") else chunk.first_line + len(lines) - 1
+        split = self.split(lines, chunk.first_line) if len(lines) > _FEW_LINES and unended is None else ()
+        plain = [PlainRows(cells, self._bases) for cells in split if cells.cells.keys() & {"kind", "is_write"}]
+        is_left = np.ones(len(lines), bool)
+        for some in plain:
+            is_left[some.line - chunk.first_line] = False
+        left = np.flatnonzero(is_left)
+        texts = lines.take(to_arrow(left)).to_pylist()
+        return plain, self.records(zip((left + chunk.first_line).tolist(), texts, strict=True), unended)
+
+    def _batch(self, events: list[Event], plain: list[PlainRows]) -> pa.RecordBatch:
         self._settle_bases(events)
         self._settle_widths(events)
         self._settle_times(events)
         names = set().union(*events) - {"line", "unsettled_width", "time_cell"}
         columns = {name: [event.get(name) for event in events] for name in names}
-        return self.finish(Rows.of([event["line"] for event in events], columns))
+        alone = Rows.of([event["line"] for event in events], columns)
+        return self.finish(Rows.merged([alone, *(some.settled(self._bases, self._width_unit) for some in plain)]))
 
     def _event_or_fault(self, record: Record) -> Event | None:
         try:
@@ -119,21 +146,21 @@ class TabularReader(Reader):
             column = columns[role]
             if column.twice:
                 raise InputError(f"two columns are called {column.key!r}; remove one", place=f"line {record.line}")
-            if role in _NUMBERS:
+            if role in NUMBER_ROLES:
                 event[role], note = read_number(cell, column.base)
                 notes.append(note)
-            elif role in _TEXTS:
+            elif role in TEXT_ROLES:
                 event[role] = str(cell) or None
             elif role == "kind" or is_empty(cell):
                 continue
             elif role == "width":
                 size, unit = read_width(cell)
                 if unit := unit or column.unit:
-                    event["width"] = _in_bytes(size, unit)
+                    event["width"] = in_bytes(size, unit)
                 else:
                     event["unsettled_width"] = size
             elif role == "cpu":
-                event["cpu"] = _cpu(cell)
+                event["cpu"] = read_cpu(cell)
             elif role == "time":
                 event["time_ns"], event["time_cell"] = self._time(cell, column), (str(cell), column)
         if kind in ("read", "write"):
@@ -158,7 +185,7 @@ class TabularReader(Reader):
 
     def _settle_bases(self, events: list[Event]) -> None:
         """Digits without 0x are hexadecimal if their column has letters, and decimal if nothing hints otherwise."""
-        bare = {role: [event for event in events if isinstance(event.get(role), Bare)] for role in _NUMBERS}
+        bare = {role: [event for event in events if isinstance(event.get(role), Bare)] for role in NUMBER_ROLES}
         lettered = {role: next((e for e in found if not e[role].text.isdigit()), None) for role, found in bare.items()}
         decimal = _surely_decimal(bare)
         for role, found in bare.items():
@@ -236,7 +263,7 @@ class TabularReader(Reader):
             self.account.warn("its widths, 32 among them, are read as bytes, since some are under 8")
         self._width_unit = unit
         for event in unsettled:
-            event["width"] = _in_bytes(event["unsettled_width"], unit)
+            event["width"] = in_bytes(event["unsettled_width"], unit)
 
 
 def _surely_decimal(bare: dict[str, list[Event]]) -> set[str]:
@@ -244,11 +271,11 @@ def _surely_decimal(bare: dict[str, list[Event]]) -> set[str]:
     texts = {role: {event[role].text for event in found} for role, found in bare.items()}
     if any(text.endswith(("2", "6")) for text in texts["addr"] | texts["offset"]):
         return set(texts)
-    return {role for role, found in texts.items() if len(found) >= _ENOUGH_FOR_A_LETTER}
+    return {role for role, found in texts.items() if len(found) >= ENOUGH_FOR_A_LETTER}
 
 
 def _kind(record: Record, cells: dict[str, Cell]) -> tuple[str, int | None]:
-    if "is_write" in cells and (kind := _IS_WRITE.get(str(cells["is_write"]).casefold())):
+    if "is_write" in cells and (kind := IS_WRITE.get(str(cells["is_write"]).casefold())):
         return kind, None
     if "kind" in record.columns or "is_write" in record.columns:
         return read_kind(cells.get("kind", cells.get("is_write", "")))
@@ -288,24 +315,11 @@ def _has_place(record: Record) -> bool:
 
 def _has_kind(record: Record) -> bool:
     try:
-        if "is_write" in record.columns and str(record.cells[record.columns["is_write"].at]).casefold() in _IS_WRITE:
+        if "is_write" in record.columns and str(record.cells[record.columns["is_write"].at]).casefold() in IS_WRITE:
             return True
         return bool(read_kind(record.cells[record.columns["kind"].at]))
     except (ValueError, LookupError):
         return False
-
-
-def _cpu(cell: Cell) -> int:
-    text = str(cell).casefold().removeprefix("cpu").removesuffix(".0").strip("' ")
-    if text != "-1" and not (text.isascii() and text.isdigit() and len(text) < 5):
-        raise ValueError(f"its cpu is {text[:40]!r}")
-    return int(text)
-
-
-def _in_bytes(size: int, unit: str) -> int:
-    if unit == "bit" and size < 8:
-        raise ValueError(f"its width is {size} bits")
-    return size // 8 if unit == "bit" else size
 
 
 def _unclear_base(role: str, event: Event) -> InputError:
