@@ -13,7 +13,7 @@ from decoders.ane.container import Buffer
 from decoders.ane.operands import TensorColumns
 from decoders.ane.operands.tensors import BUFFER
 from register_db.model.definitions import DESCRIPTOR_SPACES
-from workbench.analysis.ane.written import Written, footprints
+from workbench.analysis.ane.written import Written, declared_footprint, footprints
 from workbench.core.run import RunData
 
 __all__ = ["Checked", "Fault", "check_program"]
@@ -21,6 +21,7 @@ __all__ = ["Checked", "Fault", "check_program"]
 _SIZES = (
     *(f"common.{side}_{axis}" for side in ("in", "out") for axis in ("width", "height", "depth", "channels")),
     "common.groups",
+    "common.tile_height",
 )
 _CORE_SIZES = ("common.kernel_width", "common.kernel_height", "common.stride_x", "common.stride_y")
 _L2 = -1
@@ -47,7 +48,8 @@ def check_program(run: RunData) -> Checked:
     if not len(run.task_set):
         raise InputError("it holds no task descriptors, so there is nothing to check", run.name)
     checker = _Checker(run)
-    parts = (checker.values(), checker.buffers(), checker.l2(), checker.dependencies(), checker.reads())
+    parts = [checker.values(), checker.buffers(), checker.transfers(), checker.l2()]
+    parts += [checker.dependencies(), checker.reads()]
     faults = sorted(dict.fromkeys(fault for part in parts for fault in part), key=lambda fault: fault.task)
     return Checked(faults, {what: sorted(tasks) for what, tasks in checker.unchecked.items()})
 
@@ -71,6 +73,8 @@ class _Checker:
         stream = run.task_set.stream
         self._is_first, self._is_last = np.diff(stream, prepend=-1) != 0, np.diff(stream, append=-1) != 0
         self.unchecked: dict[str, set[int]] = {}
+        is_cut_short = self._is_last & np.isin(stream, list(run.task_set.faults))
+        self._skip("the tasks after these, which could not be read", _tasks(is_cut_short))
 
     def _skip(self, what: str, tasks: Iterable[int]) -> None:
         if tasks := set(tasks):
@@ -90,6 +94,35 @@ class _Checker:
             is_zero = self._fields.number(name).filled(1) == 0
             for task in _tasks(is_zero & on_cores if name in _CORE_SIZES else is_zero):
                 yield Fault(task, "value", f"{name} is 0")
+        op = self._ops.op
+        gained = op.has_weights.choose(0, op.size("out_channels") - op.size("in_channels"))
+        for task in _tasks(gained.filled(0) > 0):
+            yield Fault(task, "value", "common.out_channels is more than in_channels, and no weights make the rest")
+
+    def transfers(self) -> Iterator[Fault]:
+        """Settings under which one block waits for what another never sends. Each is reported to have hung an M1."""
+        ops, number = self._ops, self._fields.number
+        # H13 and H14 have one flag for both inputs.
+        second = "tile_src.enable2" if self._fields.place("tile_src.enable2") else "tile_src.enable"
+        needed = {
+            "the first input": ("tile_src.enable", "tile_src.memory_format", "l2.src_channel_stride"),
+            "the second input": (second, "tile_src.memory_format2", "l2.src2_channel_stride"),
+            "the output": ("tile_dst.memory_format",),
+        }
+        for name, tensor in self._tensors.items():
+            for field in needed[name]:
+                for task in _tasks(tensor.where.is_("buffer") & (number(field).filled(1) == 0)):
+                    yield Fault(task, "dma", f"DMA is to move {name}, but {field} is 0")
+        result, stores = self._fields.labels("l2.result_type"), number("tile_dst.enable")
+        for task in _tasks(result.is_("dma") & (stores.filled(1) == 0)):
+            yield Fault(task, "dma", "DMA is to move the output, but tile_dst.enable is 0")
+        for task in _tasks(result.is_("resident") & (stores.filled(0) != 0)):
+            yield Fault(task, "dma", "tile_dst.enable is set, but l2.result_type is resident, so DMA is given nothing")
+        has_table = False
+        for task, (code, is_first) in enumerate(zip(ops.table.where.codes, self._is_first, strict=True)):
+            has_table = code == BUFFER or (has_table and not is_first)
+            if not has_table and ops.op.on_cores.at(task) and ops.op.activation.at(task) == "lut":
+                yield Fault(task, "dependency", "it uses an activation table, and no task so far has fetched one")
 
     def buffers(self) -> Iterator[Fault]:
         """Each DMA against the slot that it names."""
@@ -208,6 +241,17 @@ class _Checker:
                 for slots, prints in (*copies, *outputs):
                     if (slot := slots[task]) is not None:
                         written.add(slot, prints[task])
+            yield from self._unwritten_outputs(written, stop - 1)
+
+    def _unwritten_outputs(self, written: Written, last: int) -> Iterator[Fault]:
+        """The caller reads all of each output. Of several streams, each may write a part."""
+        is_alone = self._run.program is not None and len(self._run.program.container.streams) == 1
+        for slot, buffer in self._buffers.items():
+            if buffer.kind == "output":
+                holds = written.holds(slot, declared_footprint(buffer.tensor)) if is_alone else None
+                self._skip(f"whether all of {_contents(buffer)} is written", [last] * (holds is None))
+                if holds is False:
+                    yield Fault(last, "unwritten", f"the program ends with part of {_contents(buffer)} unwritten")
 
 
 def _places(tensor: TensorColumns, only: Mask | None = None) -> tuple[list[int | None], list[tuple[int, ...] | None]]:

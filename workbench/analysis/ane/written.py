@@ -7,9 +7,10 @@ import numpy as np
 from numpy.lib.stride_tricks import as_strided
 
 from captures.arrays import Mask
+from decoders.ane.container import Tensor
 from decoders.ane.operands import TensorColumns
 
-__all__ = ["Footprint", "Written", "footprints"]
+__all__ = ["Footprint", "Written", "declared_footprint", "footprints"]
 
 Footprint = tuple[int, ...] | None
 """A tensor's base and extent, its counts of groups, planes, slices, rows and bytes in a row, and four strides."""
@@ -29,9 +30,20 @@ def footprints(tensor: TensorColumns) -> list[Footprint]:
     )
     strides = (tensor.group_stride, tensor.plane_stride, tensor.depth_stride, tensor.row_stride)
     rows = np.stack([figure.filled(-1) for figure in (tensor.base, tensor.extent, *counts, *strides)], axis=1).tolist()
-    return [
-        tuple(row) if min(row) >= 0 and max(row[0] + row[1], prod(row[2:7])) <= _MAX_BYTES else None for row in rows
-    ]
+    return [_within_limit(tuple(row)) for row in rows]
+
+
+def declared_footprint(tensor: Tensor | None) -> Footprint:
+    """The bytes of a container's tensor, if it is NCHW with adjacent columns of fp16."""
+    if tensor is None or (tensor.axes, tensor.type, tensor.strides[3:]) != ("nchw", "float16", (2,)):
+        return None
+    (batch, channels, height, width), (whole, plane, row, _) = tensor.shape, tensor.strides
+    extent = (batch - 1) * whole + (channels - 1) * plane + (height - 1) * row + 2 * width
+    return _within_limit((0, extent, batch, channels, 1, height, 2 * width, whole, plane, 0, row))
+
+
+def _within_limit(row: tuple[int, ...]) -> Footprint:
+    return row if min(row) >= 0 and max(row[0] + row[1], prod(row[2:7])) <= _MAX_BYTES else None
 
 
 class Written:
