@@ -1,14 +1,17 @@
-"""The whole `mmio import` command against a plain Python regex loop, on made-up logs of 4 and 40 million lines."""
+"""The whole `mmio import` command: on made-up tables against pandas, and on logs against a plain regex loop."""
 
 from __future__ import annotations
 
+import argparse
+import json
 import random
 import sys
 import tempfile
 from collections.abc import Callable, Iterator
+from itertools import islice
 from pathlib import Path
 
-from benchmarks.harness import MMIO, Measured, report, run_command, run_python, scale_argument
+from benchmarks.harness import MMIO, Measured, report, run_command, run_python
 from captures.store import Capture
 
 _BLOCK_LINES = 500_000
@@ -117,38 +120,73 @@ def _import(log: Path, repeats: int) -> tuple[Measured, int, float]:
     return measured, kinds["read"] + kinds["write"], output.stat().st_size / len(capture)
 
 
+def _row(index: int, access: Access, spell: Callable[[int], str | int]) -> dict[str, object]:
+    kind, device, offset, value, _ = access
+    name, base, _ = _DEVICES[device]
+    place = {"device": name, "addr": spell(base + offset), "width": 4}
+    return {"time_s": round(index * 7e-6 + 1, 6), "op": kind, **place, "value": spell(value)}
+
+
+def _tables(folder: str, count: int) -> None:
+    for numbers, spell in (("hexadecimal", hex), ("decimal", int)):
+        accesses = islice(_accesses(random.Random(11), distinct=True), count)
+        table, objects = Path(folder, "trace.csv"), Path(folder, "trace.jsonl")
+        with table.open("w") as cells, objects.open("w") as lines:
+            for index, access in enumerate(accesses):
+                row = _row(index, access, spell)
+                cells.write(f"{','.join(row)}\n" * (index == 0) + ",".join(map(str, row.values())) + "\n")
+                lines.write(json.dumps(row) + "\n")
+        for name, path, call in (
+            ("CSV", table, "read_csv(path)"),
+            ("JSON Lines", objects, "read_json(path, lines=True)"),
+        ):
+            baseline = run_python(f"import sys, pandas; path = sys.argv[1]; pandas.{call}", path, repeats=2)
+            measured, events, _ = _import(path, repeats=2)
+            if events != count:
+                sys.exit(f"{name}, {numbers}: {events} accesses of {count}")
+            ratio = measured.seconds / baseline.seconds
+            figure = f"{ratio:.1f}x pandas ({measured.seconds:.2f} s against {baseline.seconds:.2f} s)"
+            report(f"import {count:,} rows of {name}, {numbers}", figure, "2x at most", ratio <= 2)
+
+
+def _log(log: Path, lines: int, source: str, case: str) -> tuple[Measured, float]:
+    """Report one log, and give the loop's time and the capture's bytes an event."""
+    line_of, loop = (_m1n1_line, _M1N1_LOOP) if source == "m1n1" else (_mmiotrace_line, _MMIOTRACE_LOOP)
+    _write_log(log, lines, line_of, 0.1 * (case == "10% other lines"), case == "distinct values")
+    baseline = run_python(loop, log)
+    measured, events, size = _import(log, repeats=2)
+    if events != int(baseline.output):
+        sys.exit(f"{source}, {case}: {events} accesses, but the loop finds {baseline.output}")
+    ratio = baseline.seconds / measured.seconds
+    figure = f"{ratio:.1f}x ({measured.seconds:.2f} s against {baseline.seconds:.2f} s), {size:.1f} B/event"
+    report(f"import {lines:,} {source} lines, {case}", figure, "3x", ratio >= 3)
+    return baseline, size
+
+
+def _long_log(log: Path, lines: int, loop_seconds: float) -> None:
+    _write_log(log, lines, _m1n1_line, 0, False)
+    large, _, _ = _import(log, repeats=1)
+    what, ratio = f"import {lines:,} m1n1 lines", loop_seconds / large.seconds
+    report(what, f"{ratio:.1f}x the loop's rate ({large.seconds:.1f} s)", "3x", ratio >= 3)
+    report(f"{what}, peak memory", f"{large.peak_mb:.0f} MB", "600 MB", large.peak_mb < 600)
+
+
 def main() -> None:
     """Run the benchmark."""
-    lines = max(1000, int(4_000_000 * scale_argument(__doc__)))
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--scale", type=float, default=1.0, help="fraction of the published sizes to run")
+    parser.add_argument("--long", action="store_true", help="also harder logs, and one of 40 million lines")
+    options = parser.parse_args()
+    lines = max(1000, int(4_000_000 * options.scale))
     with tempfile.TemporaryDirectory() as folder:
+        _tables(folder, lines // 4)
         log = Path(folder, "trace.log")
-        for name, line_of, loop in (("mmiotrace", _mmiotrace_line, _MMIOTRACE_LOOP), ("m1n1", _m1n1_line, _M1N1_LOOP)):
-            for case, others, distinct in (
-                ("distinct values", 0, True),
-                ("10% other lines", 0.1, False),
-                ("plain", 0, False),
-            ):
-                _write_log(log, lines, line_of, others, distinct)
-                baseline = run_python(loop, log, repeats=3)
-                measured, events, size = _import(log, repeats=3)
-                if events != int(baseline.output):
-                    sys.exit(f"{name}, {case}: {events} accesses, but the loop finds {baseline.output}")
-                ratio = baseline.seconds / measured.seconds
-                figure = f"{ratio:.1f}x ({measured.seconds:.2f} s against {baseline.seconds:.2f} s), {size:.1f} B/event"
-                report(f"import {lines:,} {name} lines, {case}", figure, "3x", ratio >= 3)
+        for source in ("mmiotrace", "m1n1"):
+            for case in ("distinct values", "10% other lines", "plain") if options.long else ("plain",):
+                baseline, size = _log(log, lines, source, case)
         report("m1n1 capture, bytes an event", f"{size:.2f}", "4", size <= 4)
-        _write_log(log, 10 * lines, _m1n1_line, 0, False)
-        large, _, _ = _import(log, repeats=1)
-        ratio = 10 * baseline.seconds / large.seconds
-        report(
-            f"import {10 * lines:,} m1n1 lines",
-            f"{ratio:.1f}x the loop's rate ({large.seconds:.1f} s)",
-            "3x",
-            ratio >= 3,
-        )
-        report(
-            f"import {10 * lines:,} m1n1 lines, peak memory", f"{large.peak_mb:.0f} MB", "600 MB", large.peak_mb < 600
-        )
+        if options.long:
+            _long_log(log, 10 * lines, 10 * baseline.seconds)
 
 
 if __name__ == "__main__":

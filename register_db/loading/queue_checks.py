@@ -4,7 +4,7 @@ from collections.abc import Collection, Iterator
 
 from register_db.errors import DatabaseError, did_you_mean
 from register_db.loading.builder import Builder
-from register_db.model.definitions import Field, Structure
+from register_db.model.definitions import Structure
 from register_db.model.queues import RING_NUMBER, IndexData, Queue, RegisterWindow, Ring, WordPair
 
 __all__ = ["queue_faults"]
@@ -12,8 +12,7 @@ __all__ = ["queue_faults"]
 
 def queue_faults(built: Builder) -> Iterator[DatabaseError]:
     """Every fault in how queues, structures and fields refer to each other."""
-    everything = (*built.named("register").values(), *built.named("field").values())
-    checker = _Checker(built, {name: field for field in everything for name in (*field.aliases, field.name)})
+    checker = _Checker(built)
     for queue in built.queues.values():
         for cause in checker.of_queue(queue):
             yield DatabaseError(cause, queue.file, f"queue {queue.name}")
@@ -24,9 +23,8 @@ def queue_faults(built: Builder) -> Iterator[DatabaseError]:
 
 
 class _Checker:
-    def __init__(self, built: Builder, fields: dict[str, Field]) -> None:
+    def __init__(self, built: Builder) -> None:
         self._built = built
-        self._fields = fields
         self._taken: dict[tuple[str, int], list[Structure]] = {}
 
     def of_queue(self, queue: Queue) -> Iterator[str]:
@@ -77,7 +75,7 @@ class _Checker:
             hint = did_you_mean(structure.extends, self._built.structures)
             yield f"it extends {structure.extends!r}, which is unknown{hint}"
             return
-        if (selector := self._fields.get(parent.selector_name)) is None:
+        if (selector := self._built.find(parent.selector_name)) is None:
             yield f"it extends {parent.name}, which has no selector"
             return
         for number in structure.ids:
@@ -105,8 +103,9 @@ class _Checker:
         if not isinstance(name, str):
             return
         stem = name.partition("[")[0]
-        if (field := self._fields.get(stem)) is None:
-            yield f"unknown field {name!r}{did_you_mean(stem, self._fields)}"
+        if (field := self._built.find(stem)) is None:
+            known = [*self._built.stacks["register"], *self._built.stacks["field"]]
+            yield f"unknown field {name!r}{did_you_mean(stem, known)}"
         elif field.space not in spaces:
             yield f"{name} is in space {field.space}, not in {where}"
         elif is_single and any(place.count for place in field.places):

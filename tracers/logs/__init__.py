@@ -8,7 +8,7 @@ from tracers.logs.pattern import Patterns
 from tracers.logs.reader import Evidence, LineReader, Reader
 from tracers.logs.reading import NO_FORMAT, read_log
 from tracers.logs.rows import Rows
-from tracers.logs.source import Chunk, is_log
+from tracers.logs.source import Chunk
 
 __all__ = [
     "NO_FORMAT",
@@ -26,7 +26,6 @@ __all__ = [
     "Span",
     "Table",
     "digits",
-    "is_log",
     "note_of",
     "parse_maps",
     "read_log",

@@ -25,9 +25,9 @@ import pyarrow.compute as pc
 from captures.arrays import to_bytes
 from captures.errors import InputError
 from captures.progress import Progress
-from captures.text import decode_blocks, decode_text
+from captures.text import compression_of, decode_blocks, is_text
 
-__all__ = ["MAX_LINE_BYTES", "MAX_TEXT_BYTES", "Chunk", "Line", "LogFile", "clean", "is_log", "opened"]
+__all__ = ["MAX_LINE_BYTES", "MAX_TEXT_BYTES", "Chunk", "Line", "LogFile", "clean", "opened"]
 
 MAX_LINE_BYTES = 1 << 20
 MAX_TEXT_BYTES = 32 << 30
@@ -36,17 +36,8 @@ CHUNK_BYTES = 4 << 20
 
 _HEAD_BYTES = 64 << 10
 _PAUSE_SECONDS = 0.5
-_COMPRESSIONS = {
-    "gzip": rb"\x1f\x8b\x08",
-    "xz": rb"\xfd7zXZ\0",
-    "zstd": rb"\x28\xb5\x2f\xfd|\x50\x2a\x4d\x18",
-    "bzip2": rb"BZh[1-9]1AY",
-}
-# A serial console can put any amount of noise around these.
-_SURELY_LOG = re.compile(rb"MMIO: [RW][. ]|memory_region_ops_|vfio_region_|rwmmio_|\n[RW] \d \d+\.\d{6} ")
 _ESCAPES = re.compile(rb"\x1b(?:\[[0-?]*+[ -/]*+[@-~]|\][^\a\x1b\n]*+(?:\a|\x1b\\)|[()][0-9A-Z]|[78=>c])?")
 _RETURNS = re.compile(rb"(?<!\r)\r++\n")
-_CONTROLS = bytes(set(range(32)) - set(b"\a\b\t\n\f\r\x1b"))
 _INVISIBLE = {"\ufeff": b"", "\u200b": b"", "\xa0": b" ", "\u202f": b" "}
 
 
@@ -77,11 +68,6 @@ class Chunk(NamedTuple):
             int(np.count_nonzero(text[at : at + _HEAD_BYTES] == 10)) for at in range(0, len(text), _HEAD_BYTES)
         )
         return newlines + (self.data[-1:] not in (b"\n", b""))
-
-
-def is_log(head: bytes) -> bool:
-    """Whether a file that begins with these bytes is text or compressed, rather than a binary program."""
-    return _compression(head) is not None or _is_text(head)
 
 
 def clean(data: bytes) -> bytes:
@@ -125,7 +111,7 @@ class LogFile:
         self.damage: str | None = None
         self._size = _size_of(file)
         self._raw = _Counted(file)
-        self._followed = file if follow and _compression(self._raw.head) is None else None
+        self._followed = file if follow and compression_of(self._raw.head) is None else None
 
     def chunks(self, progress: Progress | None = None, partial: bool = False) -> Iterator[Chunk]:
         """Yield the text. With `partial`, damaged compression ends it and sets `damage`, rather than raising.
@@ -171,8 +157,8 @@ class LogFile:
         if head.startswith(b"PK\x03\x04") or head[257:262] == b"ustar":
             cause = "an archive or a spreadsheet; unpack the log, or save the sheet as CSV"
             raise InputError(cause, self.name)
-        if not _is_text(head):
-            packed = _compression(self._raw.head)
+        if not is_text(head):
+            packed = compression_of(self._raw.head)
             cause = f"holds binary data in {packed}; only logs are read compressed, so decompress it first"
             raise InputError(cause if packed else "binary data, not a log or a table", self.name)
         blocks = map(str.encode, decode_blocks(chain([first], blocks)))
@@ -182,7 +168,7 @@ class LogFile:
             yield block.replace(b"\r", b"\n") if returns_end_lines else block
 
     def _blocks(self, partial: bool) -> Iterator[bytes]:
-        packed = _compression(self._raw.head)
+        packed = compression_of(self._raw.head)
         read = self._raw.read if packed is None else _decompressor(packed, self._raw)
         total = 0
         patience = _PAUSE_SECONDS
@@ -253,19 +239,3 @@ def _size_of(file: BinaryIO) -> int | None:
     except (OSError, AttributeError):
         return None
     return status.st_size if stat.S_ISREG(status.st_mode) and status.st_size else None
-
-
-def _compression(head: bytes) -> str | None:
-    return next((kind for kind, magic in _COMPRESSIONS.items() if re.match(magic, head)), None)
-
-
-def _is_text(head: bytes) -> bool:
-    if _has_few_controls(head) or _SURELY_LOG.search(head):
-        return True
-    # Wide characters: up to three NULs a letter, which `clean` drops. A program has controls among its first words.
-    letters = decode_text(head).encode().replace(b"\0", b"")
-    return 5 * len(letters) > len(head) and _has_few_controls(letters[:64]) and _has_few_controls(letters)
-
-
-def _has_few_controls(data: bytes) -> bool:
-    return len(data.translate(None, _CONTROLS)) >= 0.97 * len(data)

@@ -13,7 +13,8 @@ from support.logs import ACCESSES, SAMPLES, read, read_sample
 
 from captures.errors import InputError
 from captures.events import CaptureInfo
-from tracers.logs import is_log, read_log, reading, source
+from captures.text import is_log
+from tracers.logs import read_log, reading, source
 
 M1N1 = SAMPLES["m1n1"].encode()
 PACKERS = {
