@@ -1,8 +1,8 @@
 """Naming a batch of events: each distinct place is resolved once, and the rest is NumPy."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from functools import lru_cache
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -13,7 +13,17 @@ from decoders.columns import decode_column, field_words
 from decoders.mmio.address_map import AddressMap, Target
 from register_db import Layout, Placed
 
-__all__ = ["NAMING_COLUMNS", "READ", "WRITE", "Located", "Locator", "field_column", "kind_codes", "raw_places"]
+__all__ = [
+    "NAMING_COLUMNS",
+    "READ",
+    "WRITE",
+    "Located",
+    "Locator",
+    "Pooled",
+    "field_column",
+    "kind_codes",
+    "raw_places",
+]
 
 NAMING_COLUMNS = ("kind", "device", "addr", "offset", "name")
 READ, WRITE = KINDS.index("read"), KINDS.index("write")
@@ -38,6 +48,25 @@ class Located(NamedTuple):
             yield self.targets[self.codes[same[0]]], int(widths[same[0]]), same
 
 
+class Pooled(NamedTuple):
+    """As `Located`, but a device's places without a name share one target. Row i is at `offsets[i]`."""
+
+    codes: Numbers
+    targets: list[Target]
+    offsets: Numbers
+
+
+class _Places(NamedTuple):
+    """Distinct places as columns. Texts are codes."""
+
+    addr: Numbers
+    has_addr: Mask
+    offset: Numbers
+    has_offset: Mask
+    region: Numbers
+    name: Numbers
+
+
 def kind_codes(batch: pa.RecordBatch) -> Numbers:
     """Each event's position in `KINDS`; a kind that isn't there gets the position after the last."""
     codes, names = text_codes(batch["kind"])
@@ -46,16 +75,19 @@ def kind_codes(batch: pa.RecordBatch) -> Numbers:
 
 def raw_places(batch: pa.RecordBatch) -> tuple[Numbers, list[RawPlace]]:
     """Number the distinct places that a batch's accesses go to. Other events get -1."""
+    codes, places, regions, names = _distinct_places(batch)
+    picked = zip(*(column.tolist() for column in places), strict=True)
+    return codes, [_raw_place(place, regions, names) for place in picked]
+
+
+def _raw_place(place: Sequence[Any], regions: list[Any], names: list[Any]) -> RawPlace:
+    addr, has_addr, offset, has_offset, region, name = place
+    return regions[region], addr if has_addr else None, offset if has_offset else None, names[name]
+
+
+def _distinct_places(batch: pa.RecordBatch) -> tuple[Numbers, _Places, list[Any], list[Any]]:
     is_access = kind_codes(batch) <= WRITE
-    if not is_access.all():
-        rows = np.flatnonzero(is_access)
-        codes = np.full(len(batch), -1, np.int32)
-        codes[rows], places = _distinct(batch, rows)
-        return codes, places
-    return _distinct(batch, slice(None))
-
-
-def _distinct(batch: pa.RecordBatch, rows: Numbers | slice) -> tuple[Numbers, list[RawPlace]]:
+    rows = slice(None) if is_access.all() else np.flatnonzero(is_access)
     addr, has_addr = (part[rows] for part in to_numpy(batch["addr"]))
     offset, has_offset = (part[rows] for part in to_numpy(batch["offset"]))
     (region, regions), (name, names) = text_codes(batch["device"]), text_codes(batch["name"])
@@ -70,10 +102,10 @@ def _distinct(batch: pa.RecordBatch, rows: Numbers | slice) -> tuple[Numbers, li
             codes, distinct = factorize(codes.astype(np.int64) * len(kinds) + finer)
             sample = np.empty(len(distinct), np.int64)
             sample[codes] = np.arange(len(codes))
-    picked = zip(*(part[sample].tolist() for part in parts), strict=True)
-    return codes, [
-        (regions[r], a if has_a else None, o if has_o else None, names[n]) for a, has_a, o, has_o, r, n in picked
-    ]
+    if not isinstance(rows, slice):
+        codes, of_accesses = np.full(len(batch), -1, np.int32), codes
+        codes[rows] = of_accesses
+    return codes, _Places(*(part[sample] for part in parts)), regions, names
 
 
 class Locator:
@@ -82,15 +114,58 @@ class Locator:
     def __init__(self, address_map: AddressMap) -> None:
         self.address_map = address_map
         self._known: dict[RawPlace, Target] = {}
+        self._pools: dict[tuple[str, str, str], Target] = {}
 
     def __call__(self, batch: pa.RecordBatch) -> Located:
         codes, places = raw_places(batch)
+        return Located(*_part_writes(batch, codes, list(map(self._target, places))))
+
+    def _target(self, place: RawPlace) -> Target:
         if len(self._known) > _CACHED_PLACES:
             self._known = {}
-        known = self._known
-        return Located(
-            codes, [known.get(place) or known.setdefault(place, self.address_map.locate(*place)) for place in places]
-        )
+        return self._known.get(place) or self._known.setdefault(place, self.address_map.locate(*place))
+
+    def pooled(self, batch: pa.RecordBatch) -> Pooled:
+        """Locate unnamed places a stretch at a time: a framebuffer has millions. All batches share the pools."""
+        codes, places, regions, names = _distinct_places(batch)
+        along = np.where(places.has_addr, places.addr, places.offset)
+        # Places can share a stretch if they differ only in how far along they are.
+        shift = np.where(places.has_addr & places.has_offset, places.addr - places.offset, np.uint64(0))
+        alike = (shift, places.has_addr, places.has_offset, places.region, places.name)
+        order = np.lexsort((along, *alike))
+        along, changes = along[order], np.any([np.diff(column[order]) != 0 for column in alike], axis=0)
+        numbers, offsets = np.full(len(order) + 1, -1, np.int32), np.zeros(len(order) + 1, np.uint64)
+        targets: dict[Target, int] = {}
+        start = 0
+        for end in (*(np.flatnonzero(changes) + 1).tolist(), len(order)):
+            while start < end:
+                place = _raw_place([column[order[start]].item() for column in places], regions, names)
+                target, stop = self._target(place), start + 1
+                first = np.uint64(target.offset or 0)
+                if place[3] is None and (room := self.address_map.room(*place[:3])):
+                    last = np.uint64(min(int(along[start]) + room, 1 << 64) - 1)
+                    target, stop = self._pool(target), start + int(np.searchsorted(along[start:end], last, "right"))
+                numbers[order[start:stop]] = targets.setdefault(target, len(targets))
+                offsets[order[start:stop]] = along[start:stop] - along[start] + first
+                start = stop
+        return Pooled(*_part_writes(batch, numbers.take(codes), list(targets)), offsets.take(codes))
+
+    def _pool(self, target: Target) -> Target:
+        key = target.device, target.space, target.label.removesuffix(f"{target.offset:#x}")
+        if key not in self._pools:
+            self._pools[key] = Target(*key[:2], None, key[2], None, target.layout, is_pooled=True)
+        return self._pools[key]
+
+
+def _part_writes(batch: pa.RecordBatch, codes: Numbers, targets: list[Target]) -> tuple[Numbers, list[Target]]:
+    """Give writes their own targets, where those differ. Every target that is returned has a row."""
+    if not any(target.written for target in targets):
+        return codes, targets
+    rows = np.flatnonzero(codes >= 0)
+    is_apart = np.array([target.written is not None for target in targets])[codes[rows]]
+    parted = np.full(len(codes), -1, np.int32)
+    parted[rows], keys = factorize(2 * codes[rows].astype(np.int64) + (is_apart & (kind_codes(batch)[rows] == WRITE)))
+    return parted, [targets[key >> 1].of_kind("write" if key & 1 else "read") for key in keys.tolist()]
 
 
 def field_column(name: str, located: Located, batch: pa.RecordBatch) -> pa.Array | None:

@@ -2,23 +2,36 @@
 
 import numpy as np
 
+from captures.events import CaptureInfo
 from captures.store import Capture
 from decoders.mmio.accesses import NAMING_COLUMNS, RawPlace, raw_places
 from decoders.mmio.address_map import AddressMap
 from register_db import Chip, Database
+from register_db.model.chips import UNKNOWN_CHIP
 
-__all__ = ["infer_chip"]
+__all__ = ["infer_chip", "why_unknown"]
 
 _GROUPS_SAMPLED = 8
 _PLACES_SAMPLED = 2_000
 # Without a device name, one address inside a 32 MiB window could be chance.
 _REGISTERS_THAT_PROVE = 3
+# These trace emulated machines, or only run on x86.
+_NOT_OF_APPLE_CHIPS = ("qemu", "renode", "kvm_mmio", "mmiotrace", "demmio")
+
+
+def why_unknown(info: CaptureInfo) -> str:
+    """What to tell a user about a capture whose chip nothing settles."""
+    if info.chip:
+        return f"the database lacks {info.chip}; give it with --chip"
+    is_other = info.source.lower().startswith(_NOT_OF_APPLE_CHIPS)
+    return "not a trace of an Apple chip, so it needs none" if is_other else "give it with --chip"
 
 
 def infer_chip(db: Database, capture: Capture, given: Chip) -> tuple[Chip, str] | None:
     """The SoCs that explain the most accesses, among those of `given` if it is a generation, and the reason."""
     socs = db.chips.socs_of(given.name) if given else list(db.chips.socs)
-    bases = [(c.base, c.size) for device in db.devices.values() for c in device.instances if c.base is not None]
+    copies = (copy for device in db.devices.values() for copy in device.instances)
+    bases = [(c.base, c.size) for c in copies if c.base is not None and not UNKNOWN_CHIP.within(c.chips)]
     if not socs or not bases or not (places := _sample(capture, bases)):
         return None
     scores = {soc: _score(AddressMap(db, db.chip(soc)), places, bool(given)) for soc in socs}
@@ -56,7 +69,7 @@ def _score(address_map: AddressMap, places: list[RawPlace], generation_known: bo
     inside = named = 0
     vouched = generation_known
     for region, addr, offset, name in places:
-        window = address_map.window_at(addr or 0)
+        window = next((w for w in address_map.windows if w.is_of_chip and 0 <= (addr or 0) - w.base < w.size), None)
         if window is None:
             continue
         target = address_map.locate(region, addr, offset, name)

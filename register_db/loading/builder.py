@@ -16,7 +16,9 @@ from register_db.loading.queues import queue_of, spaces_of, structure_of
 from register_db.loading.stacks import aliases_of, merged, stack_entries
 from register_db.model.chips import Chips, ChipSet, Generation, Soc
 from register_db.model.definitions import (
+    ACCESSES,
     BASES,
+    CLAIMS,
     DESCRIPTOR_SPACES,
     STATUSES,
     TYPES,
@@ -39,8 +41,8 @@ MAX_ELEMENTS = 65_536
 
 _READING_KEYS = ("type", "sources", "basis", "scale", "bias", "values", "value_aliases", "default", "labelled_by")
 _FIELD_KEYS = ("description", "unit", "aliases", "renames", "volatile", "role", "log_names", "at", *_READING_KEYS)
-_PLACE_KEYS = ("chips", "addr", "status", "count", "stride", "note", *_READING_KEYS)
-_INSTANCE_KEYS = ("chips", "name", "base", "within", "offset", "size", "status", "sources", "note")
+_PLACE_KEYS = ("chips", "addr", "status", "count", "stride", "access", "note", *_READING_KEYS)
+_INSTANCE_KEYS = ("chips", "name", "base", "within", "offset", "size", "claims", "status", "sources", "note")
 _BITS = re.compile(r"\s*(\d{1,3})\s*(?::\s*(\d{1,3})\s*)?", re.ASCII)
 _Built = TypeVar("_Built")
 _Located = TypeVar("_Located", Place, Span, Instance)
@@ -229,6 +231,7 @@ class Builder:
             offset=place.number("offset") if within else 0,
             sources=self._credits(place),
             note=place.get("note", str, default=""),
+            claims=place.choice("claims", CLAIMS, "any"),
         )
 
     def _structure(self, entry: Entry, _: list[Entry]) -> Structure:
@@ -327,7 +330,10 @@ class Builder:
             labelled_by=line.get("labelled_by", str, default=line.labelled_by),
             file=line.file,
             line=position,
+            access=line.choice("access", ACCESSES) if "access" in line.table else None,
         )
+        if place.access and space not in self.devices:
+            raise line.fail(f"access is for a device's registers and fields, and {space} is no device")
         return self._in_register(line, place, space) if "register" in line.table else [place]
 
     def _basis(self, line: Entry, sources: tuple[str, ...]) -> tuple[str, ...]:
@@ -349,14 +355,21 @@ class Builder:
             raise line.fail(f"unknown register {name!r}{did_you_mean(name, self.stacks['register'])}")
         if register.space != space:
             raise line.fail(f"register {name} is in space {register.space}, not {space}")
-        if clash := {"addr", "count", "stride"} & set(line.table):
+        if clash := {"addr", "count", "stride", "access"} & set(line.table):
             raise line.fail(f"{clash.pop()} comes from register {name} and can't be given too")
         homes = [home for home in register.places if home.status != "rejected" and home.chips & place.chips]
         for home in homes:
             if place.lsb + place.width > home.width:
                 raise line.fail(f"bits {place.bits} don't fit the {home.width} bits of register {name}")
         return [
-            replace(place, chips=home.chips & place.chips, addr=home.addr, count=home.count, stride=home.stride)
+            replace(
+                place,
+                chips=home.chips & place.chips,
+                addr=home.addr,
+                count=home.count,
+                stride=home.stride,
+                access=home.access,
+            )
             for home in homes
         ]
 

@@ -160,7 +160,7 @@ def _overlaps(built: Builder, kind: str, fields: Iterable[Field]) -> Iterator[Da
                 while bits:
                     holders = taken.setdefault((field.space, word), [])
                     for held, other, its_place in holders:
-                        if held & bits and not its_place.chips.isdisjoint(place.chips):
+                        if held & bits and _meet(place, its_place):
                             clash = clash or (addr, other, its_place)
                     holders.append((bits & (1 << 64) - 1, field, place))
                     bits, word = bits >> 64, word + 1
@@ -173,6 +173,11 @@ def _overlaps(built: Builder, kind: str, fields: Iterable[Field]) -> Iterator[Da
                 fault = OverlapError(f"{cause} on {chips}", place.file, f"{kind} {field.name}")
                 fault.sides = (field, place), (other, its_place)
                 yield fault
+
+
+def _meet(one: Place, other: Place) -> bool:
+    """Whether one access on one chip can reach both."""
+    return not one.chips.isdisjoint(other.chips) and {one.access, other.access} != {"read", "write"}
 
 
 def _device_faults(built: Builder) -> Iterator[DatabaseError]:

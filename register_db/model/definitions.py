@@ -7,7 +7,9 @@ from itertools import product
 from register_db.model.chips import Chip, ChipSet
 
 __all__ = [
+    "ACCESSES",
     "BASES",
+    "CLAIMS",
     "DESCRIPTOR_SPACES",
     "HEADER",
     "STATUSES",
@@ -35,6 +37,9 @@ DESCRIPTOR_SPACES = (HEADER, TASK)
 TYPES = ("unsigned", "signed", "flag", "enum", "fp16", "fp32", "address", "scaled")
 STATUSES = ("confirmed", "reported", "hypothesis", "rejected")
 BASES = ("observation", "disassembly", "documentation", "unstated")
+ACCESSES = ("read", "write")
+CLAIMS = ("any", "fixed", "own")
+"""Whose accesses a base address takes: any; any outside a PCI BAR of another name; or only the device's own."""
 
 UNBOUNDED = 1 << 64
 """The size of a device whose size nobody has given."""
@@ -85,6 +90,8 @@ class Place:
     line: int = field(default=0, compare=False)
     """Its position in its entry's `at` list."""
     value_aliases: Mapping[str, str] = field(default_factory=dict, hash=False)
+    access: str | None = None
+    """`read` or `write`, if it names only those accesses."""
 
     def value_name(self, name: str) -> str:
         """What a value is called today."""
@@ -142,7 +149,7 @@ class Field:
         if not live or not chip.within(frozenset().union(*(place.chips for place in live))):
             return None
         # A chip that could be several SoCs gets a place only where they all agree.
-        shapes = {(p.addr, p.lsb, p.width, p.count, p.stride, p.scale, p.bias, *p.values.items()) for p in live}
+        shapes = {(p.addr, p.mask, p.count, p.stride, p.scale, p.bias, p.access, *p.values.items()) for p in live}
         return max(live, key=lambda place: STATUSES.index(place.status)) if len(shapes) == 1 else None
 
 
@@ -183,6 +190,7 @@ class Instance:
     offset: int = 0
     sources: tuple[str, ...] = ()
     note: str = ""
+    claims: str = "any"
 
 
 @dataclass(frozen=True)

@@ -1,17 +1,20 @@
 """One chip's view of a space: which field each bit belongs to, and how the bits read."""
 
+import re
 import struct
 from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cached_property
 
 from register_db.model.chips import Chip
-from register_db.model.definitions import Block, Field, Place
+from register_db.model.definitions import ACCESSES, Block, Field, Place
 
 __all__ = ["Layout", "Placed", "Value"]
 
 Value = int | float | bool | str
 """A field's natural value."""
+
+_NUMBER = re.compile(r"[0-9]+|0x[0-9a-fA-F]+")
 
 
 @dataclass(frozen=True, slots=True)
@@ -46,9 +49,9 @@ class Placed:
         place, kind = self.place, self.place.type
         if isinstance(value, str):
             value = place.value_name(value)
-            if value not in place.values and not value.isdecimal():
+            if value not in place.values and not _NUMBER.fullmatch(value):
                 raise ValueError(f"{self.name} has no value {value!r}; it has {', '.join(place.values) or 'no names'}")
-            raw = place.values[value] if value in place.values else int(value)
+            raw = place.values[value] if value in place.values else int(value, 16 if "x" in value else 10)
         elif kind in ("fp16", "fp32"):
             raw = int.from_bytes(struct.pack("<e" if kind == "fp16" else "<f", value), "little")
         else:
@@ -64,7 +67,7 @@ class Placed:
     def format(self, value: Value) -> str:
         """A natural value as people expect to read it."""
         if isinstance(value, str):
-            return value
+            return f"{int(value):#x}" if value.isdecimal() else value
         if isinstance(value, float):
             return f"{value:.9g}" if self.place.type != "fp16" else f"{value:.5g}"
         is_pattern = self.place.type == "unsigned" and self.field.unit is None and value > 0xFFFF
@@ -91,6 +94,28 @@ class Layout:
         self.fields = {placed.name: placed for placed in _placed(fields, chip)}
         self.registers = {placed.name: placed for placed in _placed(registers, chip)}
         self.spans = {block.name: span for block in blocks if (span := block.span_on(chip))}
+
+    def seen_by(self, access: str) -> "Layout":
+        """Without what only the other of `read` and `write` reaches."""
+        return self._views.get(access, self)
+
+    @cached_property
+    def _views(self) -> dict[str, "Layout"]:
+        views = {}
+        if any(placed.place.access for placed in (*self.fields.values(), *self.registers.values())):
+            for access in ACCESSES:
+                view = views[access] = Layout(self.space, self.chip, (), (), ())
+                view.spans, view._views = self.spans, {}
+                view.fields, view.registers = (
+                    {name: placed for name, placed in named.items() if placed.place.access in (None, access)}
+                    for named in (self.fields, self.registers)
+                )
+        return views
+
+    @cached_property
+    def addresses(self) -> list[int]:
+        """Where its fields and registers start, in order."""
+        return sorted({placed.addr for placed in (*self.fields.values(), *self.registers.values())})
 
     def find(self, name: str) -> Placed | None:
         """A field by its name or an alias."""

@@ -63,3 +63,38 @@ def test_a_real_dart_log(corpus):
         "dapf.start_low[0]",
         "dapf.start_low[1]",
     ]
+
+
+def assert_pooling_loses_nothing(run):
+    for batch in run.capture.batches():
+        codes, targets = run.locate(batch)
+        pool_codes, pools, offsets = run.locate.pooled(batch)
+        assert ((codes < 0) == (pool_codes < 0)).all()
+        for code, pool, offset in set(zip(codes.tolist(), pool_codes.tolist(), offsets.tolist(), strict=True)):
+            if code >= 0:
+                one, other = targets[code], pools[pool].at(offset)
+                assert (one.device, one.space, one.offset, one.label, one.register, one.named_mask(8)) == (
+                    (other.device, other.space, other.offset, other.label, other.register, other.named_mask(8))
+                )
+                assert not (pools[pool].is_pooled and one.named_mask(8))
+
+
+def test_pooled_places_are_the_same_places():
+    edges = (0, DOORBELL, 0x1810000, 0x1814000, 0x1804000, 0x2000000)
+    events = [ane_write(edge + step, 1) for edge in edges for step in range(-40, 40)]
+    events += [write(step, 1, device) for device in ("pl011", "dev") for step in range(0, 0x1010, 4)]
+    events += [{"kind": "read", "device": "nvme", "addr": (1 << 64) - step} for step in range(4, 0x4100, 20)]
+    events += [{"kind": "read", "device": "dev", "offset": 8, "name": "OWN"}, {"kind": "read"}, {"kind": "irq"}]
+    assert_pooling_loses_nothing(run_of(events, "m1"))
+    assert_pooling_loses_nothing(run_of([{"kind": "irq"}]))
+
+
+def test_a_framebuffer_is_one_target():
+    run = run_of([write(4 * pixel, 1, "vram") for pixel in range(1000)])
+    _, targets, offsets = run.locate.pooled(next(iter(run.capture.batches())))
+    assert ([target.device for target in targets], offsets.tolist()) == (["vram"], list(range(0, 4000, 4)))
+
+
+@pytest.mark.parametrize("log", ["devices/linux-ahci.log.xz", "traces/qemu/linux-nvme-a1.log.xz"])
+def test_pooled_places_of_real_guests(corpus, log):
+    assert_pooling_loses_nothing(workbench.load(corpus / log))
