@@ -1,21 +1,24 @@
 """Matching two generations' buffers by their use, whatever their slots' numbers and however they are reached."""
 
+import re
 from collections.abc import Iterator
 from dataclasses import replace
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 
 from captures.arrays import Mask
-from decoders.ane.figures import Figure
+from register_db import Field
 from register_db.model.definitions import TASK
 from workbench.analysis.diffing.ane.differences import Difference, TaskPairs
+from workbench.analysis.diffing.ane.layer_matching import ORDERLESS
 from workbench.analysis.diffing.ane.sequence import most_voted
 from workbench.analysis.diffing.ane.task_items import Item, Reading
 from workbench.core.field_names import elements_named
 from workbench.core.run import RunData
 
-__all__ = ["BufferUses", "Use"]
+__all__ = ["BufferUses", "Use", "from_buffer_start", "names_a_buffer"]
 
 _BASES = {
     "src": "tile_src.base",
@@ -35,7 +38,9 @@ _TABLE_ROUTES = frozenset(
         *("lut_enable", "lut_size", "lut_cache_hint"),
     )
 )
-_ORDERLESS = ("add", "mul", "max", "min")
+_BUFFER_FIELDS = re.compile(
+    r"header\.(\w+_slot\w*|\w+_in_memory)|kernel_dma\.(lut_)?base|common\.dma_sources|tile_src\.enable2"
+)
 
 
 class Use(NamedTuple):
@@ -46,8 +51,40 @@ class Use(NamedTuple):
     stand_in: Item | None = None
 
 
-def _reading(figure: Figure, like: Reading | None = None) -> Reading:
-    return Reading(figure.values, figure.known, lambda task: int(figure.values[task]), like.text if like else str)
+def names_a_buffer(field: Field) -> bool:
+    """Whether a field is one generation's way to say which buffer an operand is in."""
+    return any(_BUFFER_FIELDS.fullmatch(name) for name in (field.name, *field.aliases))
+
+
+def _slots(role: str, run: RunData) -> Reading:
+    slot = getattr(run.operands, role).slot
+    return Reading(slot.filled(0), slot.known, lambda task: int(slot.values[task]), str)
+
+
+def _fetches(run: RunData, core: int) -> Mask:
+    weights = run.operands.weights
+    return np.asarray(weights.where.is_("buffer") & weights.offsets[core].known & (weights.sizes[core].filled(0) > 0))
+
+
+def from_buffer_start(item: Item, a: RunData, b: RunData) -> Item | None:
+    """For a core's weight offset, which H13 counts from the buffer's start and later generations from a base."""
+    if item.is_slot or item.field is None or _OFFSET not in (item.field.name, *item.field.aliases):
+        return None
+
+    def absolute(written: Reading, run: RunData) -> Reading:
+        if item.index[0] >= len(run.operands.weights.offsets):
+            return written
+        offsets, fetches = run.operands.weights.offsets[item.index[0]].values, _fetches(run, item.index[0])
+        keys = np.where(fetches, offsets.astype(np.float64).view(np.uint64), written.keys)
+        return Reading(
+            keys, fetches | written.present, lambda t: int(offsets[t]) if fetches[t] else written.value(t), written.text
+        )
+
+    def read(run: RunData) -> Reading | None:
+        written = item.read(run)
+        return written and absolute(written, run)
+
+    return replace(item, a=absolute(item.a, a), b=absolute(item.b, b), read=read, note="from the buffer's start")
 
 
 class BufferUses:
@@ -67,11 +104,11 @@ class BufferUses:
 
     def changed_slots(self) -> Iterator[Difference]:
         """The uses that go against the matching, even where the slots' numbers are equal."""
-        a = self._runs[0]
+        a, b = self._runs
         for role, name in _BASES.items():
             addr = next((placed.addr for placed in elements_named(a.db, a.chip, name, (TASK,))), None)
-            first, second = (_reading(side.slot) for side in self._operands[role])
-            item = Item(f"{name} (slot)", TASK, addr, name.partition(".")[0], first, second, note="another buffer")
+            read, block = partial(_slots, role), name.partition(".")[0]
+            item = Item(f"{name} (slot)", TASK, addr, block, read(a), read(b), read, note="another buffer")
             yield Difference(item, None, self._unmatched[role])
 
     def by_use(self, item: Item) -> Use | None:
@@ -80,15 +117,22 @@ class BufferUses:
         nowhere = np.zeros_like(self._same_table)
         if item.is_slot:
             # The high word of an address is in the same record.
-            role = next((role for role, name in _BASES.items() if name in {n.replace("_high", "") for n in names}), None)
+            role = next(
+                (role for role, name in _BASES.items() if name in {n.replace("_high", "") for n in names}), None
+            )
             if role is None:
                 return None
             plain = self._in_buffers[role] & self._only_slots(item)
             return Use(plain, plain & self._unmatched[role])
-        if _OFFSET in names:
-            return self._absolute_offset(item)
+        if absolute := from_buffer_start(item, *self._runs):
+            known = self._pairs.both(*(_fetches(run, item.index[0]) for run in self._runs))
+            return Use(known | self._same_table, known & self._pairs.differing(absolute), absolute)
         if _BASES["weights"] in names:  # it is compared as part of each offset
-            return Use(self._pairs.both(*(side.base.known for side in self._operands["weights"])) & self._in_buffers["weights"], nowhere)
+            return Use(
+                self._pairs.both(*(side.base.known for side in self._operands["weights"]))
+                & self._in_buffers["weights"],
+                nowhere,
+            )
         return Use(self._same_table, nowhere) if names & _TABLE_ROUTES else None
 
     def _only_slots(self, item: Item) -> Mask:
@@ -100,19 +144,8 @@ class BufferUses:
             masks.append(np.isin(reading.keys, plain))
         return self._pairs.both(*masks)
 
-    def _absolute_offset(self, item: Item) -> Use:
-        """H13 gives where a core's weights start in the buffer, and later generations how far that is from a base."""
-        readings, fetching = [], []
-        for side, written in zip(self._operands["weights"], (item.a, item.b), strict=True):
-            offset, size = side.offsets[item.index[0]], side.sizes[item.index[0]]
-            fetching.append(side.where.is_("buffer") & offset.known & (size.filled(0) > 0))
-            readings.append(_reading(offset, written))
-        absolute = replace(item, a=readings[0], b=readings[1], note="from the buffer's start")
-        known = self._pairs.both(*fetching)
-        return Use(known | self._same_table, known & self._pairs.differing(absolute), absolute)
-
     def _same_table_by_another_route(self) -> Mask:
-        """H13 fetches an activation's table as if it were weights, and later generations through a channel of its own."""
+        """H13 fetches an activation's table as if it were weights; later generations have a channel for it."""
         task_a, task_b, _ = self._pairs
         first, second = self._operands["table"]
         same = self._in_buffers["table"] & self._pairs.both(*(w.where.is_("none") for w in self._operands["weights"]))
@@ -142,5 +175,5 @@ class BufferUses:
             (first.slot.values < second.slot.values)[tasks]
             for first, second, tasks in zip(self._operands["src"], self._operands["src2"], self._pairs[:2], strict=True)
         ]
-        orderless = self._pairs.both(*(run.operands.op.name.is_(*_ORDERLESS) for run in self._runs))
+        orderless = self._pairs.both(*(run.operands.op.name.is_(*ORDERLESS) for run in self._runs))
         return np.asarray(self._in_buffers["src"] & self._in_buffers["src2"] & ~orderless & (rising[0] != rising[1]))

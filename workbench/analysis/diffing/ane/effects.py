@@ -1,24 +1,26 @@
 """Which fields have no effect on which tasks, by the database's `applies` entries."""
 
-from fnmatch import fnmatchcase
+import operator
+from collections.abc import Iterable
+from fnmatch import filter as matching
 from functools import reduce
 from typing import NamedTuple
 
 import numpy as np
 
-from captures.arrays import Mask
-from decoders.columns import decode_column, natural_values
+from captures.arrays import Mask, Numbers
 from register_db import Field, Placed
-from register_db.model.definitions import DESCRIPTOR_SPACES, Applies
+from register_db.errors import did_you_mean
+from register_db.model.definitions import DESCRIPTOR_SPACES
 from workbench.core.field_names import elements_named
 from workbench.core.run import RunData
-from workbench.where.checking import check_test
-from workbench.where.evaluation import ColumnValues, evaluate
-from workbench.where.scopes import Scope
 from workbench.where.syntax import Joined, Node, Not, Test, parse
 from workbench.where.tokens import FilterError
 
 __all__ = ["Effects"]
+
+_ORDERINGS = {"<": operator.lt, "<=": operator.le, ">": operator.gt, ">=": operator.ge}
+_TESTS = ("true", "==", "!=", "in", "not in", *_ORDERINGS)
 
 
 class _Truth(NamedTuple):
@@ -28,72 +30,79 @@ class _Truth(NamedTuple):
     fails: Mask
 
 
-class _AnyGeneration(Scope):
-    """A condition serves every generation, so it may name what only another one has."""
-
-    def elements(self, name: str) -> list[Placed]:
-        db = self.runs[0].db
-        return [p for each in db.chips.generations for p in elements_named(db, db.chip(each), name, self.spaces)]
+def _joined(op: str, parts: list[_Truth]) -> _Truth | None:
+    if len(parts) < 2:
+        return next(iter(parts), None)
+    holds, fails = (np.array(masks) for masks in zip(*parts, strict=True))
+    return _Truth(holds.all(0), fails.any(0)) if op == "and" else _Truth(holds.any(0), fails.all(0))
 
 
 class Effects:
-    """One run's tasks against the database's conditions. A condition that can't be settled leaves a field in effect."""
+    """One run's tasks against the database's conditions.
+
+    Unlike a filter, a condition reads a field that is left out as its default. One that can't be settled leaves its
+    fields in effect.
+    """
 
     def __init__(self, run: RunData) -> None:
         self._run = run
-        self._scope = _AnyGeneration([run], {}, DESCRIPTOR_SPACES)
         self._nowhere = np.zeros(len(run.task_set), np.bool_)
-        self._fails: list[tuple[Applies, Mask]] = []
+        self._fails: dict[str, list[Mask]] = {}
         self.faults: list[str] = []
         """Why some entries could not be used."""
+        self._fields = {
+            name: field
+            for field in run.db.fields.values()
+            if field.space in DESCRIPTOR_SPACES
+            for name in (field.name, *field.aliases)
+        }
         for entry in run.db.applies.values():
             try:
                 if entry.status != "rejected" and (truth := self._truth(entry.when, parse(entry.when))):
-                    self._fails.append((entry, truth.fails))
+                    for name in (name for pattern in entry.fields for name in matching(self._fields, pattern)):
+                        self._fails.setdefault(self._fields[name].name, []).append(truth.fails)
             except FilterError as error:
                 self.faults.append(f"applies.{entry.name} in {entry.file} is not used: {error.cause}")
 
     def unused(self, field: Field) -> Mask:
         """The tasks on which a field is known to have no effect."""
-        names = (field.name, *field.aliases)
-        found = (
-            fails
-            for entry, fails in self._fails
-            if any(fnmatchcase(name, pattern) for pattern in entry.fields for name in names)
-        )
-        return reduce(np.logical_or, found, self._nowhere)
+        return reduce(np.logical_or, self._fails.get(field.name, ()), self._nowhere)
 
     def _truth(self, text: str, node: Node) -> _Truth | None:
         """None for tests of fields that the chip lacks, which drop out of the `and` or `or` around them."""
         if isinstance(node, Not):
             truth = self._truth(text, node.part)
             return truth and _Truth(truth.fails, truth.holds)
-        if not isinstance(node, Joined):
-            return self._test(text, node)
-        parts = [truth for part in node.parts if (truth := self._truth(text, part))]
-        if not parts:
-            return None
-        holds, fails = (np.array(masks) for masks in zip(*parts, strict=True))
-        return _Truth(holds.all(0), fails.any(0)) if node.op == "and" else _Truth(holds.any(0), fails.all(0))
+        if isinstance(node, Joined):
+            return _joined(node.op, [truth for part in node.parts if (truth := self._truth(text, part))])
+        self._check(text, node)
+        elements = elements_named(self._run.db, self._run.chip, node.name.text, DESCRIPTOR_SPACES)
+        return _joined("or", [self._test(node, placed) for placed in elements])
 
-    def _test(self, text: str, test: Test) -> _Truth | None:
-        second = check_test(text, test, self._scope)
-        columns = {token.text: self._columns(token.text) for token in (test.name, second) if token}
-        if not all(columns.values()):
-            return None
-        holds = evaluate(test, lambda name: [values for values, _ in columns[name]], len(self._nowhere), {test: second})
-        settled = np.all([known for each in columns.values() for _, known in each], axis=0)
-        return _Truth(holds, ~holds & (settled | (test.op in ("absent", "present"))))
+    def _check(self, text: str, test: Test) -> None:
+        """A misspelt name would fail on every task, and so hide every change."""
+        name = test.name.text.partition("[")[0]
+        if (field := self._fields.get(name)) is None:
+            raise FilterError(f"tasks have no field {name}{did_you_mean(name, self._fields)}", text, test.name.start)
+        if test.op not in _TESTS or test.bits is not None or test.ranges or field.type in ("fp16", "fp32"):
+            raise FilterError("a condition compares whole-number fields with numbers or names", text, test.name.start)
+        known = {name for place in field.places for name in (*place.values, *place.value_aliases)}
+        for value in test.values:
+            if value.number is None and (value.text not in known or test.op in _ORDERINGS):
+                raise FilterError(f"{name} can't be compared with {value.text!r}", text, value.start)
 
-    def _columns(self, name: str) -> list[tuple[ColumnValues, Mask]]:
-        """A field's values with its default filled in, and where they are known. An `enum` value with no name is not."""
-        run, found = self._run, []
-        for placed in elements_named(run.db, run.chip, name, DESCRIPTOR_SPACES):
-            words, known = run.task_set.column(placed.field.space, placed.addr)
-            if placed.place.default is not None:
-                words, known = np.where(known, words, np.uint32(placed.encode(placed.place.default))), ~self._nowhere
-            values = ColumnValues(decode_column(placed, words, known), placed.place)
-            if placed.place.type == "enum":
-                known = known & np.isin(natural_values(placed, words), list(placed.place.values.values()))
-            found.append((values, known))
-        return found
+    def _test(self, test: Test, placed: Placed) -> _Truth:
+        figure, place = self._run.operands.fields.number(placed.name), placed.place
+        named = (place.values.get(place.value_name(v.text)) if v.number is None else v.number for v in test.values)
+        wanted = [float(number) for number in named if number is not None]
+        if test.op in _ORDERINGS:
+            holds = _ORDERINGS[test.op](figure.values, wanted[0])
+        else:
+            holds = _among(figure.values, wanted if test.values else [0]) == (test.op in ("==", "in"))
+        # A value with no name may be another mode of the same thing.
+        known = figure.known & _among(figure.values, place.values.values()) if place.type == "enum" else figure.known
+        return _Truth(holds & known, ~holds & known)
+
+
+def _among(values: Numbers, wanted: Iterable[float]) -> Mask:
+    return np.asarray((values[:, None] == np.array([*wanted])).any(axis=1))

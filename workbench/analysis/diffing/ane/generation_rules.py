@@ -1,4 +1,4 @@
-"""The rules `defaults`, `unused` and `slots`, which compare what two generations' tasks mean and not what they write."""
+"""The rules `defaults`, `unused` and `slots`, which compare what two generations' tasks mean."""
 
 from collections.abc import Iterator
 from dataclasses import replace
@@ -6,23 +6,37 @@ from dataclasses import replace
 import numpy as np
 
 from captures.arrays import Mask
-from decoders.ane.figures import Labels
-from register_db.model.definitions import TASK
-from workbench.analysis.diffing.ane.buffer_uses import BufferUses
+from register_db import Placed
+from register_db.model.definitions import DESCRIPTOR_SPACES
+from workbench.analysis.diffing.ane.buffer_uses import BufferUses, names_a_buffer
 from workbench.analysis.diffing.ane.differences import Difference, TaskPairs
 from workbench.analysis.diffing.ane.effects import Effects
-from workbench.analysis.diffing.ane.task_items import Item, Reading
+from workbench.analysis.diffing.ane.task_items import Item, field_item
 from workbench.core.run import RunData
 
 __all__ = ["GenerationRules"]
 
 _OPERATION_BLOCKS = ("common", "ne", "pe")
-_ONE_CHIP = "by a field that only one chip is known to have"
+"""Their fields decide what a task computes. The other blocks say how its data is moved."""
+_LISTED_IN_A_BLOCK = 3
 
 
-def _words(labels: Labels, numbers: dict[str, int]) -> Reading:
-    keys = np.array([*(numbers.setdefault(name, len(numbers)) for name in labels.names), -1])[labels.codes]
-    return Reading(keys, labels.codes >= 0, lambda task: labels.at(task) or "", str)
+def _only_on_its_chip(run: RunData, other: RunData) -> Iterator[Placed]:
+    for space in DESCRIPTOR_SPACES:
+        written, theirs = set(run.task_set.addresses(space)), other.db.layout(space, other.chip).fields
+        for placed in run.db.layout(space, run.chip).fields.values():
+            if placed.addr in written and placed.name not in theirs and placed.field.role != "position":
+                yield placed
+
+
+def _by_block(names: set[str]) -> str:
+    blocks: dict[str, list[str]] = {}
+    for name in sorted(names):
+        blocks.setdefault(name.partition(".")[0], []).append(name)
+    return ", ".join(
+        f"{len(each)} fields of {block}" if len(each) > _LISTED_IN_A_BLOCK else ", ".join(each)
+        for block, each in blocks.items()
+    )
 
 
 class GenerationRules:
@@ -30,49 +44,61 @@ class GenerationRules:
 
     def __init__(self, a: RunData, b: RunData, pairs: TaskPairs, rules: frozenset[str]) -> None:
         self._runs, self._pairs, self._rules = (a, b), pairs, rules
-        self._explained = np.zeros(len(pairs.state), np.bool_)
+        self._nowhere = np.zeros(len(pairs.state), np.bool_)
         self._effects = (Effects(a), Effects(b)) if "unused" in rules else None
         self._buffers = BufferUses(a, b, pairs) if "slots" in rules else None
-        self.faults = list(dict.fromkeys(fault for each in self._effects or () for fault in each.faults))
+        self.notices = list(dict.fromkeys(fault for each in self._effects or () for fault in each.faults))
+        """What could not be used or compared."""
 
     def judge(self, item: Item) -> Iterator[Difference]:
         """Where an item differs, in parts. A value can differ where the words don't: by another default or base."""
-        pairs = self._pairs
-        left, unused, at_default = pairs.differing(item), self._unused(item), self._at_default(item)
+        pairs, by_default = self._pairs, "defaults" in self._rules
+        left = pairs.differing(item)
+        use = self._buffers.by_use(item) if self._buffers else None
+        if use and use.stand_in:
+            yield Difference(use.stand_in, None, use.changed)
+        other_defaults = by_default and not use and item.a.default_key != item.b.default_key
+        if not left.any() and not other_defaults:
+            return
+        filled = replace(item, a=item.a.with_default(), b=item.b.with_default(), note="left out: the defaults differ")
+        at_default = ~pairs.differing(filled) if by_default else self._nowhere
+        unused = self._nowhere
+        if self._effects and item.field:
+            unused = pairs.both(*(effects.unused(item.field) for effects in self._effects))
         excuses = [("defaults", at_default), ("unused", unused)]
-        if self._buffers and (use := self._buffers.by_use(item)):
-            if use.stand_in:
-                yield Difference(use.stand_in, None, use.changed)
+        if use:
             left &= ~use.changed
             excuses.append(("slots", use.same))
-        elif "defaults" in self._rules and None not in (item.a.default, item.b.default):
-            defaults = replace(item, a=item.a.with_default(), b=item.b.with_default(), note="left out: the defaults differ")
-            neither = pairs.both(~item.a.present, ~item.b.present)
-            yield Difference(defaults, None, neither & ~at_default & ~unused)
+        elif other_defaults and None not in (item.a.default, item.b.default):
+            yield Difference(filled, None, pairs.both(~item.a.present, ~item.b.present) & ~unused)
         for rule, holds in excuses:
             yield Difference(item, rule, left & holds)
             left &= ~holds
-        if item.block in _OPERATION_BLOCKS:
-            self._explained |= left
         yield Difference(item, None, left)
 
-    def beyond_fields(self) -> Iterator[Difference]:
-        """What no field of both chips shows. Ask after all items are judged."""
+    def beyond_shared_fields(self) -> Iterator[Difference]:
+        """Buffers, and the fields that only one chip is known to have: rows if they change what a task computes."""
         if self._buffers:
             yield from self._buffers.changed_slots()
-        for name in ("name", "activation") if "defaults" in self._rules else ():
-            numbers: dict[str, int] = {}
-            a, b = (_words(getattr(run.operands.op, name), numbers) for run in self._runs)
-            item = Item(f"{TASK} ({name.replace('name', 'operation')})", TASK, None, TASK, a, b, note=_ONE_CHIP)
-            differs = self._pairs.differing(item) & self._pairs.both(a.present, b.present)
-            yield Difference(item, None, differs & ~self._explained)
+        uncompared: list[set[str]] = [set(), set()]
+        for side, (run, other) in enumerate((self._runs, self._runs[::-1])):
+            for placed in _only_on_its_chip(run, other):
+                of_buffers = names_a_buffer(placed.field)
+                if of_buffers and self._buffers:
+                    continue
+                item = field_item(*self._runs, placed)
+                rows = self._set_in(side, item)
+                if item.block in _OPERATION_BLOCKS and "defaults" in self._rules and not of_buffers:
+                    yield Difference(replace(item, note=f"no known place on {other.chip}"), None, rows)
+                elif rows.any():
+                    uncompared[side].add(placed.field.name)
+        if sides := [f"{side} sets {_by_block(names)}" for side, names in zip("AB", uncompared, strict=True) if names]:
+            self.notices.append(f"Not compared, for lack of a place on the other chip: {'; '.join(sides)}.")
 
-    def _unused(self, item: Item) -> Mask:
-        if self._effects is None or item.field is None:
-            return np.zeros(len(self._pairs.state), np.bool_)
-        return self._pairs.both(*(effects.unused(item.field) for effects in self._effects))
-
-    def _at_default(self, item: Item) -> Mask:
-        if "defaults" not in self._rules:
-            return np.zeros(len(self._pairs.state), np.bool_)
-        return ~self._pairs.differing(replace(item, a=item.a.with_default(), b=item.b.with_default()))
+    def _set_in(self, side: int, item: Item) -> Mask:
+        """The pairs in which one side's field has an effect, and is not at its default or, lacking one, at zero."""
+        reading = (item.a, item.b)[side]
+        is_set = reading.present & (reading.keys != np.uint64(reading.default_key))
+        if self._effects and item.field:
+            is_set &= ~self._effects[side].unused(item.field)
+        return np.asarray(is_set[self._pairs[side]] & self._pairs.paired)

@@ -4,9 +4,10 @@ from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Seq
 
 from workbench.analysis.ane.layers.model import Layer
 
-__all__ = ["identity", "match_layers"]
+__all__ = ["ORDERLESS", "identity", "match_layers"]
 
-_ORDERLESS = ("add", "mul", "max", "min")
+ORDERLESS = ("add", "mul", "max", "min")
+"""The operations whose inputs may change places."""
 
 _Key = Callable[["_Graph", int], Hashable]
 
@@ -34,7 +35,7 @@ class _Graph:
         self.after: dict[int, int] = {}
         for n, layer in self.layers.items():
             inputs = [self.before.get(each, -1) for each in self.producers[n]]
-            self.before[n] = number(self.own[n], *(sorted(inputs) if layer.operation.op in _ORDERLESS else inputs))
+            self.before[n] = number(self.own[n], *(sorted(inputs) if layer.operation.op in ORDERLESS else inputs))
             for producer in self.producers[n]:
                 self.consumers[producer].append(n)
         for n in reversed(self.layers):
@@ -104,7 +105,7 @@ def match_layers(
 ) -> dict[int, int]:
     """The layer of the second stream for each layer of the first that has one.
 
-    `tokens` are equal where tasks are, and `in_sequence` pairs layers by their tasks' order, for what edges can't settle.
+    `tokens` are equal where tasks are, and `in_sequence` pairs layers by their tasks' order where edges can't.
     """
     numbers: dict[Hashable, int] = {}
     first, second = (_Graph(*side, numbers) for side in zip(layers, tokens, strict=True))

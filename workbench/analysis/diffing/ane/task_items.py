@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
-from functools import lru_cache
+from functools import lru_cache, partial
 
 import numpy as np
 
@@ -13,9 +13,9 @@ from register_db import Field, Placed, Value
 from register_db.model.definitions import DESCRIPTOR_SPACES, HEADER, TASK
 from workbench.core.run import RunData
 
-__all__ = ["Item", "Reading", "same_generation", "task_items"]
+__all__ = ["Item", "Reading", "field_item", "same_generation", "task_items"]
 
-_Column = tuple[Numbers, Mask]
+_Columns = Callable[[RunData, str, int], tuple[Numbers, Mask]]
 
 
 @dataclass(frozen=True)
@@ -29,6 +29,7 @@ class Reading:
     default: Value | None = None
     """What the database takes a task to mean that doesn't write it."""
     default_key: int = 0
+    """The default's key, or else that of bits that are all zero."""
 
     def at(self, task: int) -> Value | None:
         """The natural value in a task."""
@@ -39,7 +40,9 @@ class Reading:
         if (default := self.default) is None:
             return self
         keys = np.where(self.present, self.keys, np.uint64(self.default_key))
-        return Reading(keys, np.ones_like(self.present), lambda t: self.value(t) if self.present[t] else default, self.text)
+        return Reading(
+            keys, np.ones_like(self.present), lambda t: self.value(t) if self.present[t] else default, self.text
+        )
 
 
 @dataclass(frozen=True)
@@ -52,6 +55,8 @@ class Item:
     block: str
     a: Reading
     b: Reading
+    read: Callable[[RunData], Reading | None]
+    """Reads it in any run, for the matrix. None if that run's chip has no such thing."""
     lsb: int | None = None
     width: int | None = None
     status: str | None = None
@@ -86,35 +91,54 @@ def _keys(placed: Placed, words: Numbers, names: dict[str, int]) -> Numbers:
     return np.array([names.setdefault(text, len(names)) for text in texts], np.uint64)[codes]
 
 
-def _field(placed: Placed, column: _Column, names: dict[str, int]) -> Reading:
-    words, present = column
+def _column(run: RunData, space: str, addr: int) -> tuple[Numbers, Mask]:
+    return run.task_set.column(space, addr)
+
+
+def _place(run: RunData, placed: Placed) -> Placed | None:
+    return run.db.layout(placed.field.space, run.chip).fields.get(placed.name)
+
+
+def _field(like: Placed, names: dict[str, int], column: _Columns, run: RunData) -> Reading | None:
+    if (placed := _place(run, like)) is None:
+        return None
+    words, present = column(run, placed.field.space, placed.addr)
     keys = _keys(placed, words, names) * present
-    reading = Reading(keys, present, lambda task: placed.decode(int(words[task])), placed.format)
-    if placed.place.default is None:
-        return reading
-    word = placed.encode(placed.place.default)
+    word = 0 if placed.place.default is None else placed.encode(placed.place.default)
+    default = None if placed.place.default is None else placed.decode(word)
     key = int(_keys(placed, np.array([word], np.uint32), names)[0])
-    return replace(reading, default=placed.decode(word), default_key=key)
+    return Reading(keys, present, lambda task: placed.decode(int(words[task])), placed.format, default, key)
 
 
-def _bits(column: _Column, lsb: int, width: int) -> Reading:
-    words, present = column
+def _bits(like: RunData, place: tuple[str, int, int, int], column: _Columns, run: RunData) -> Reading | None:
+    if not same_generation(like, run):
+        return None
+    space, addr, lsb, width = place
+    words, present = column(run, space, addr)
     keys = words >> np.uint32(lsb) & np.uint32((1 << width) - 1)
     return Reading(keys, present, lambda task: int(keys[task]), _hex)
 
 
-def _slot(run: RunData, addr: int, present: Mask) -> Reading:
-    tags, framing = run.task_set.tags(addr), run.task_set.framing
+def _slot(like: RunData, addr: int, field: Placed | None, run: RunData) -> Reading | None:
+    tasks, framing = run.task_set, run.task_set.framing
+    if not same_generation(like, run):
+        placed = _place(run, field) if field else None
+        if placed is None or type(framing) is not type(like.task_set.framing):
+            return None
+        addr = placed.addr
+    tags = tasks.tags(addr)
 
     def value(task: int) -> Value:
         tag = int(tags[task])
         slot = framing.slot_in_tag(tag)
         return (-1 if slot is None else slot) if tag == framing.tag_of_slot(slot) else f"record bits {tag:#x}"
 
-    return Reading(tags, present & (tags != 0), value, str)
+    return Reading(tags, tasks.column(TASK, addr)[1] & (tags != 0), value, str)
 
 
-def _overwritten(run: RunData, addr: int) -> Reading:
+def _overwritten(like: RunData, addr: int, run: RunData) -> Reading | None:
+    if not same_generation(like, run):
+        return None
     earlier = dict(run.task_set.rewrites(addr))
     keys, present = np.zeros(len(run.task_set), np.uint64), np.zeros(len(run.task_set), np.bool_)
     for task, values in earlier.items():
@@ -122,73 +146,52 @@ def _overwritten(run: RunData, addr: int) -> Reading:
     return Reading(keys, present, lambda task: " ".join(map(hex, earlier[task])), str)
 
 
-def _rule(placed: Placed, rules: frozenset[str]) -> str | None:
-    rule = "position" if placed.field.role == "position" else "volatile" if placed.field.volatile else None
-    return rule if rule in rules else None
+def _nothing(run: RunData) -> Reading:
+    return Reading(np.zeros(len(run.task_set), np.uint64), np.zeros(len(run.task_set), np.bool_), int, str)
+
+
+def field_item(a: RunData, b: RunData, placed: Placed, column: _Columns = _column) -> Item:
+    """A field that has a place on either run's chip. On a chip where it has none, no task writes it."""
+    read, field, place = partial(_field, placed, {}, column), placed.field, placed.place
+    statuses = {each.place.status for run in (a, b) if (each := _place(run, placed))}
+    status = next((s for s in ("hypothesis", "reported") if s in statuses), place.status)
+    named = (placed.name, field.space, placed.addr, field.block, read(a) or _nothing(a), read(b) or _nothing(b), read)
+    return Item(*named, place.lsb, place.width, status, field=field, index=placed.index)
 
 
 def task_items(a: RunData, b: RunData, rules: frozenset[str]) -> Iterator[Item]:
     """All that either run writes and both can express, in address order. Each is made when it is asked for."""
-
-    @lru_cache(maxsize=8)
-    def column(run: RunData, space: str, addr: int) -> _Column:
-        return run.task_set.column(space, addr)
-
-    alike = same_generation(a, b)
+    column, alike = lru_cache(maxsize=8)(_column), same_generation(a, b)
     for space in DESCRIPTOR_SPACES:
         layout_a, layout_b = (run.db.layout(space, run.chip) for run in (a, b))
         written_a, written_b = (set(run.task_set.addresses(space)) for run in (a, b))
-        shared = [
-            (placed, layout_b.fields[name]) for name, placed in layout_a.fields.items() if name in layout_b.fields
-        ]
-        by_addr: dict[int, list[tuple[Placed, Placed]]] = {
-            addr: [] for addr in (written_a | written_b if alike else ())
-        }
-        for first, second in shared:
-            other_defaults = "defaults" in rules and first.place.default != second.place.default
-            if first.addr in written_a or second.addr in written_b or other_defaults:
-                by_addr.setdefault(first.addr, []).append((first, second))
-        for addr, pairs in sorted(by_addr.items()):
-            for first, second in pairs:
-                names: dict[str, int] = {}
-                in_a = _field(first, column(a, space, first.addr), names)
-                in_b = _field(second, column(b, space, second.addr), names)
-                place, rule = first.place, _rule(first, rules)
-                status = next(
-                    (s for s in ("hypothesis", "reported") if s in (place.status, second.place.status)), place.status
-                )
-                named = (first.name, space, addr, first.field.block, in_a, in_b, place.lsb, place.width, status, rule)
-                yield Item(*named, field=first.field, index=first.index)
+        by_addr: dict[int, list[Placed]] = {addr: [] for addr in (written_a | written_b if alike else ())}
+        for name, first in layout_a.fields.items():
+            if second := layout_b.fields.get(name):
+                other_defaults = "defaults" in rules and first.place.default != second.place.default
+                if first.addr in written_a or second.addr in written_b or other_defaults:
+                    by_addr.setdefault(first.addr, []).append(first)
+        position = a.task_set.framing.position_bits() if alike and space == HEADER and "position" in rules else {}
+        for addr, fields in sorted(by_addr.items()):
+            for placed in fields:
+                item = field_item(a, b, placed, column)
+                rule = "position" if placed.field.role == "position" else "volatile" if placed.field.volatile else None
+                yield replace(item, rule=rule) if rule in rules else item
             block = layout_a.block_at(addr) or space
-            if alike:
-                unknown = ~sum(first.place.mask for first, _ in pairs) & 0xFFFFFFFF
-                position = (
-                    a.task_set.framing.position_bits().get(addr, 0) if space == HEADER and "position" in rules else 0
-                )
-                for lsb, width in bit_runs(unknown & ~position):
-                    in_a, in_b = (_bits(column(run, space, addr), lsb, width) for run in (a, b))
-                    name = unknown_name(space, addr, lsb, width)
-                    yield Item(name, space, addr, block, in_a, in_b, lsb, width, speaks_when_absent=not pairs)
+            unknown = ~sum(placed.place.mask for placed in fields) & ~position.get(addr, 0) & 0xFFFFFFFF
+            for lsb, width in bit_runs(unknown) if alike else ():
+                place, read = (space, addr, lsb, width), partial(_bits, a, (space, addr, lsb, width), column)
+                if (in_a := read(a)) and (in_b := read(b)):
+                    named = (unknown_name(*place), space, addr, block, in_a, in_b, read)
+                    yield Item(*named, lsb, width, speaks_when_absent=not fields)
             if space == TASK:
-                yield from _record_items(a, b, addr, pairs, block, column)
+                yield from _record_items(a, b, addr, fields, block)
 
 
-def _record_items(
-    a: RunData,
-    b: RunData,
-    addr: int,
-    pairs: list[tuple[Placed, Placed]],
-    block: str,
-    column: Callable[[RunData, str, int], _Column],
-) -> Iterator[Item]:
-    addr_b = pairs[0][1].addr if pairs else addr
-    label = pairs[0][0].name if len(pairs) == 1 else f"{TASK}+{addr:#x}"
-    if type(a.task_set.framing) is type(b.task_set.framing):
-        in_a, in_b = _slot(a, addr, column(a, TASK, addr)[1]), _slot(b, addr_b, column(b, TASK, addr_b)[1])
-        if in_a.present.any() or in_b.present.any():
-            field = pairs[0][0].field if len(pairs) == 1 else None
-            yield Item(f"{label} (slot)", TASK, addr, block, in_a, in_b, field=field, is_slot=True)
-    if same_generation(a, b):
-        in_a, in_b = _overwritten(a, addr), _overwritten(b, addr)
-        if in_a.present.any() or in_b.present.any():
-            yield Item(f"{label} (overwritten)", TASK, addr, block, in_a, in_b)
+def _record_items(a: RunData, b: RunData, addr: int, fields: list[Placed], block: str) -> Iterator[Item]:
+    label, field = (fields[0].name, fields[0].field) if len(fields) == 1 else (f"{TASK}+{addr:#x}", None)
+    slot, overwritten = partial(_slot, a, addr, next(iter(fields), None)), partial(_overwritten, a, addr)
+    for what, read in (("slot", slot), ("overwritten", overwritten)):
+        if (in_b := read(b)) and (in_a := read(a)) and (in_a.present.any() or in_b.present.any()):
+            item = Item(f"{label} ({what})", TASK, addr, block, in_a, in_b, read)
+            yield replace(item, field=field, is_slot=True) if what == "slot" else item

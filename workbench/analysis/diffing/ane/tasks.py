@@ -16,9 +16,10 @@ from workbench.analysis.diffing.ane.task_items import Item, Reading, same_genera
 from workbench.analysis.diffing.change import ADDED, ASIDE, CHANGED, EQUAL, REMOVED, Change, change_of
 from workbench.analysis.diffing.inputs import seq_range
 from workbench.analysis.diffing.options import TASK_KIND, Options
+from workbench.analysis.diffing.selection import parse_where
 from workbench.core.run import RunData
 
-__all__ = ["ORDER", "TaskDiff", "TaskPairs"]
+__all__ = ["ORDER", "TaskDiff", "TaskPairs", "seq_of"]
 
 ORDER = f"{TASK} (order)"
 """The name of a row for a task that runs at another point."""
@@ -26,10 +27,14 @@ ORDER = f"{TASK} (order)"
 _INFERRED = "Defaults are inferred from what the compiler leaves out; no document or hardware test confirms them."
 
 
-def _in_range(run: RunData, options: Options) -> Numbers:
-    found, span = run.run_tasks, seq_range(run, options.between)
-    seq = np.where(found.submission >= 0, found.submission, found.snapshot)
-    return np.flatnonzero((seq >= span.start) & (seq < span.stop) & options.wants_tasks)
+def _chosen(runs: tuple[RunData, RunData], options: Options) -> Iterator[Numbers]:
+    """Each run's tasks that pass the filters."""
+    where = parse_where(options.where, runs) if options.wants_tasks else None
+    for run in runs:
+        found, span = run.run_tasks, seq_range(run, options.between)
+        seq = np.where(found.submission >= 0, found.submission, found.snapshot)
+        passes = where.mask(run) if where else options.wants_tasks  # type: ignore[call-arg]
+        yield np.flatnonzero((seq >= span.start) & (seq < span.stop) & passes)
 
 
 def _side_by_side(partner: Numbers, chosen_a: Numbers, chosen_b: Numbers) -> TaskPairs:
@@ -54,12 +59,16 @@ class TaskDiff:
     def __init__(
         self, a: RunData, b: RunData, options: Options, noisy: Set[str] = frozenset(), partner: Numbers | None = None
     ) -> None:
-        self._a, self._b, self._options, self.noisy = a, b, options, noisy
-        chosen = _in_range(a, options), _in_range(b, options)
+        self.a, self.b, self._options, self.noisy = a, b, options, noisy
+        if partner is None:
+            in_a, in_b = _chosen((a, b), options)
+        else:
+            in_a, in_b = np.flatnonzero(partner >= 0), partner[partner >= 0]
+        chosen = in_a, in_b
         self._alignment = Alignment(a, b, chosen, noisy, partner)
         self.approximate = self._alignment.approximate
         self.pairs = _side_by_side(self._alignment.partner, *chosen)
-        self._faults: list[str] = []
+        self._notices: list[str] = []
         self.differences: list[Difference] = []
         """Each item that differs somewhere, once for each rule that sets it aside and once for where none does."""
         state = self.pairs.state
@@ -70,8 +79,9 @@ class TaskDiff:
                 state[rows & (state != CHANGED)] = ASIDE if rule else CHANGED
 
     def _compared(self) -> Iterator[Difference]:
-        a, b, pairs, rules = self._a, self._b, self.pairs, self._options.rules
-        yield Difference(Item(ORDER, TASK, None, TASK, _task_numbers(a), _task_numbers(b)), None, self._moved())
+        a, b, pairs, rules = self.a, self.b, self.pairs, self._options.rules
+        order = Item(ORDER, TASK, None, TASK, _task_numbers(a), _task_numbers(b), _task_numbers)
+        yield Difference(order, None, self._moved())
         across = None if same_generation(a, b) else GenerationRules(a, b, pairs, rules)
         for item in task_items(a, b, rules):
             if across and not item.rule:
@@ -79,8 +89,8 @@ class TaskDiff:
             else:
                 yield Difference(item, item.rule, pairs.differing(item))
         if across:
-            yield from across.beyond_fields()
-            self._faults = across.faults
+            yield from across.beyond_shared_fields()
+            self._notices = across.notices
 
     def _moved(self) -> Mask:
         moved = self.pairs.paired
@@ -93,9 +103,9 @@ class TaskDiff:
         options = self._options
         if not options.wants(CONSTANTS, CONSTANTS) or not options.wants_device(TASK_KIND):
             return ConstantsDiff([], [])
-        if options.where and self._a.is_program and self._b.is_program:
+        if options.where and self.a.is_program and self.b.is_program:
             return ConstantsDiff([], ["Weights and other constants were not compared, since a filter chooses tasks."])
-        return compare_constants(self._a, self._b)
+        return compare_constants(self.a, self.b)
 
     @property
     def loose_rows(self) -> list[Change]:
@@ -108,14 +118,14 @@ class TaskDiff:
         found = [_INFERRED] * any(rule in ("defaults", "unused") for _, rule, _ in self.differences)
         if sides := self._alignment.lacks_graph:
             found.append(f"No graph of layers can be made for {sides}, so tasks are paired in sequence.")
-        return [*found, *self._faults, *self._constants.notices]
+        return [*found, *self._notices, *self._constants.notices]
 
     @cached_property
     def plans(self) -> Plans:
         """The two networks layer by layer, and how each is carried out."""
         layers = {} if self._alignment.lacks_graph else self._alignment.layers
         pairs = TaskPairs(*(side[:0] for side in self.pairs)) if self._alignment.lacks_graph else self.pairs
-        return Plans(self._a, self._b, pairs, layers, with_weights=self._constants.read)
+        return Plans(self.a, self.b, pairs, layers, with_weights=self._constants.read)
 
     def varying_names(self) -> set[str]:
         """What differs in any pair."""
@@ -148,9 +158,9 @@ class TaskDiff:
     def rows_of(self, pair: int, differences: list[Difference] | None = None) -> list[Change]:
         """A pair's rows for some differences, or for all. A whole task that one run lacks is one row."""
         task_a, task_b = (None if tasks[pair] < 0 else int(tasks[pair]) for tasks in self.pairs[:2])
-        where = (_seq(self._a, task_a), _seq(self._b, task_b), task_a, task_b)
+        where = (seq_of(self.a, task_a), seq_of(self.b, task_b), task_a, task_b)
         if task_a is None or task_b is None:
-            a, b = (None if task is None else run.summary(task) for run, task in ((self._a, task_a), (self._b, task_b)))
+            a, b = (None if task is None else run.summary(task) for run, task in ((self.a, task_a), (self.b, task_b)))
             whole = Change(
                 change_of(a, b), TASK, TASK, None, a, b, TASK_KIND, None, TASK, *where, a_text=a or "", b_text=b or ""
             )
@@ -167,12 +177,13 @@ class TaskDiff:
         return rows
 
     def _default(self, absent: Reading | None) -> str:
-        if absent is None or absent.default is None or same_generation(self._a, self._b):
+        if absent is None or absent.default is None or same_generation(self.a, self.b):
             return ""
         return f"default {absent.text(absent.default)}"
 
 
-def _seq(run: RunData, task: int | None) -> int | None:
+def seq_of(run: RunData, task: int | None) -> int | None:
+    """The event that submits or holds a task."""
     if task is None or run.is_program:
         return None
     submission = int(run.run_tasks.submission[task])
