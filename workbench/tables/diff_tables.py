@@ -41,12 +41,22 @@ def _rows(rows: Iterable[Change]) -> pd.DataFrame:
 def _event_frame(events: EventDiff, chosen: Numbers) -> pd.DataFrame:
     """`EventDiff.step_row` for millions of steps at once."""
     steps = events.steps
-    numbers, codes = np.unique(steps.place[chosen], return_inverse=True)
+    places = events.places
+    numbers, codes = np.unique(places.codes[steps.place[chosen]], return_inverse=True)
     samples = np.zeros(len(numbers), np.int64)
     samples[codes] = chosen
     templates = [events.step_row(step) for step in samples.tolist()]
     frame = _rows(templates).take(codes).reset_index(drop=True)
-    has_text = np.array([bool(p.kind == "mark" or p.texts or p.carrier) for p in events.places], np.bool_)
+    pooled = np.flatnonzero(places.having(lambda place: place.is_pool)[steps.place[chosen]])
+    if len(pooled):
+        # The name of a register in a pool ends in its offset.
+        offsets, stems = (
+            places.offsets[steps.place[chosen[pooled]]],
+            [row.name.rpartition("0x")[0] for row in templates],
+        )
+        names = [f"{stems[code]}{at:#x}" for code, at in zip(codes[pooled].tolist(), offsets.tolist(), strict=True)]
+        frame.loc[pooled, "name"], frame.loc[pooled, "addr"] = names, offsets
+    has_text = events.places.having(lambda place: place.kind == "mark" or place.texts or place.carrier)
     wordy = np.flatnonzero(has_text[steps.place[chosen]])
     frame["probable_noise"] = steps.probable[chosen]
     lacks = {}

@@ -17,19 +17,19 @@ HOSTILE = "<script>document.title='run'</script> | `x` [a](b) \x1b[31m"
 @pytest.fixture
 def pair(tmp_path):
     common = [write(0, n) for n in range(10)]
-    a = save(tmp_path / "a.parquet", [*common, read(4, 0), read(4, 0), read(4, 1), write(8, 1), *common])
-    return a, save(tmp_path / "b.parquet", [*common, read(4, 1), write(8, 3), mark(HOSTILE), *common])
+    a = save(tmp_path / "a.parquet", [*common, *[read(4, 0)] * 3, read(4, 1), write(8, 1), *common])
+    return a, save(tmp_path / "b.parquet", [*common, read(4, 0), read(4, 1), write(8, 3), mark(HOSTILE), *common])
 
 
 def test_status_and_text(mmio, pair):
     status, out, _ = mmio("diff", *pair)
     assert status == 1
     assert out.startswith("2 differences: 1 changed, 1 added\n")
-    assert "First divergence: event 13 of A and event 11 of B: write dev+0x8 0x1 -> 0x3" in out
-    assert re.search(r"12 +10 +R.4 dev\+0x4 +0x1 +0x1 +after 3 and 1 reads", out)
+    assert "First divergence: event 14 of A and event 12 of B: write dev+0x8 0x1 -> 0x3" in out
+    assert re.search(r"13 +11 +R.4 dev\+0x4 +0x1 +0x1 +after 4 and 2 reads", out)
     assert "\x1b" not in out
     assert mmio("diff", pair[0], pair[0])[0] == 0
-    assert "3 reads against 1" in mmio("diff", *pair, "--aside")[1]
+    assert "4 reads against 2" in mmio("diff", *pair, "--aside")[1]
     assert mmio("diff", *pair, "--strict")[1].startswith("4 differences")
     assert mmio("diff", pair[0])[0] == 2
 

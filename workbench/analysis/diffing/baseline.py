@@ -31,8 +31,8 @@ class Tally(NamedTuple):
 
 
 class Variation:
-    """How the tokens that differ between A and its repeat came and went. `uneven` marks their steps in streams that
-    one of them cut short.
+    """How the tokens that differ between A and its repeat came and went. `uneven` marks the steps that the other may
+    lack only because it stopped early.
     """
 
     def __init__(self, a: Tally, repeat: Tally, uneven: tuple[Mask, Mask]) -> None:
@@ -45,10 +45,6 @@ class Variation:
 
     def _count(self, tokens: Numbers) -> Numbers:
         return np.bincount(positions_in(tokens, self._tokens) + 1, minlength=len(self._tokens) + 1)[1:]
-
-    def varied(self, tokens: Numbers) -> Mask:
-        """Which of some tokens came or went."""
-        return positions_in(tokens, self._tokens) >= 0
 
     def judge(self, a: Tally, b: Tally) -> tuple[Numbers, Numbers]:
         """The tokens whose differences between A and B are set aside, and those whose are probably noise."""

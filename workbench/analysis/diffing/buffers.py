@@ -10,7 +10,8 @@ from register_db import Placed
 __all__ = ["Uses", "judge_moves"]
 
 _PAGE = 0x1000
-"""Smaller values are null pointers, or counts that share an address's register. No more alignment is asked for."""
+"""Smaller values are null pointers, or counts that share an address's register."""
+_LARGE_PAGE = 0x4000
 _LEAST_MOVE = 64
 """A buffer that is fewer bytes further on is the same memory, pointed at wrongly."""
 
@@ -33,8 +34,16 @@ class Uses(NamedTuple):
 
 
 def _alignment(addresses: Numbers) -> int:
+    """That of all a run's buffers, up to a page."""
     bits = int(np.bitwise_or.reduce(addresses[addresses >= _PAGE], initial=np.uint64(_PAGE)))
     return bits & -bits
+
+
+def _fellows_alignment(a: Numbers, b: Numbers) -> int:
+    """A few buffers lie on large pages by chance, so all of one run's and most of the other's must."""
+    distinct = [factorize(side[side >= _PAGE])[1] for side in (a, b)]
+    shares = sorted(float(np.mean(side % _LARGE_PAGE == 0)) if len(side) > 2 else 0 for side in distinct)
+    return _LARGE_PAGE if shares[0] > 1 / 2 and shares[1] == 1 else max(map(_alignment, distinct))
 
 
 def _against_the_matching(a: Numbers, b: Numbers, could_move: Mask) -> tuple[Mask, Mask]:
@@ -72,7 +81,7 @@ def judge_moves(fields: list[Uses]) -> list[tuple[Mask, Mask]]:
     for uses in fields:
         fellows.setdefault(uses.placed.field.name, []).append(uses)
     alignments = {
-        name: max(_alignment(np.concatenate(side)) for side in zip(*((u.a, u.b) for u in same), strict=True))
+        name: _fellows_alignment(np.concatenate([u.a for u in same]), np.concatenate([u.b for u in same]))
         for name, same in fellows.items()
     }
     sizes = [len(uses.when) for uses in fields]

@@ -17,8 +17,6 @@ from workbench.analysis.diffing.events import EventDiff
 from workbench.analysis.diffing.inputs import on_one_chip
 from workbench.analysis.diffing.options import ROW_KINDS, RULES, TASK_KIND, Options
 from workbench.analysis.diffing.steps import Steps
-from workbench.analysis.diffing.devices import has_lone_devices, pair_devices
-from workbench.analysis.diffing.selection import parse_where, table_name
 from workbench.analysis.diffing.unreadable import check_readable, unreadable_rows
 from workbench.core.run import RunData
 
@@ -39,26 +37,29 @@ class Comparison:
         if self.a.is_program != self.b.is_program and not options.kinds:
             options = self.options = options.only(TASK_KIND, "constants")  # a program has no events to compare
         runs = [self.a, self.b, *([self.baseline] if self.baseline else [])]
-        self._where = parse_where(options.where, runs)
-        if self._where and table_name(self._where) != "tasks":
-            options = replace(options, has_tasks=False)
-        self.events = EventDiff(runs, options, self._where)
-        self._pairings: list[str] = []
-        if self.options.same_devices or has_lone_devices(self.events.places, len(runs)):
-            paired, self._pairings = pair_devices(runs, self.options.same_devices)
-            if any(new is not old for new, old in zip(paired, runs, strict=True)):
-                self.a, self.b, self.baseline = paired[0], paired[1], self.baseline and paired[2]
-                self._where = parse_where(options.where, paired)
-                self.events = EventDiff(paired, options, self._where)
+        self._table = None
+        if options.where and options.where.strip():
+            from workbench.analysis.diffing.selection import parse_where, table_name
+
+            self._table = table_name(parse_where(options.where, runs))
+            options = replace(options, has_tasks=self._table == "tasks")
+        self.events = EventDiff()
+        if not (self.a.is_program and self.b.is_program):
+            # This loads Arrow, which two programs do without.
+            from workbench.analysis.diffing.event_comparison import compare_events
+
+            self.events = compare_events(runs, options)
+            self.a, self.b, *repeats = self.events.runs
+            self.baseline = next(iter(repeats), None)
         noisy = TaskDiff(self.a, self.baseline, options).varying_names() if self.baseline else set()
         self.tasks = TaskDiff(self.a, self.b, options, noisy)
-        self.loose_rows: list[Change] = [*getattr(self.tasks, "loose_rows", ()), *unreadable_rows(self.a, self.b, options)]
+        self.loose_rows: list[Change] = [*self.tasks.loose_rows, *unreadable_rows(self.a, self.b, options)]
         """The changes that are in no pair of tasks and no step."""
         self._check_filters()
 
     def _check_filters(self) -> None:
         """A misspelt filter would say that the runs are the same."""
-        places = self.events.places
+        places = self.events.places.shared
         devices = {name for place in places for name in Options.spellings(place.device)} | {TASK_KIND}
         blocks = {place.block for place in places} | {*self.a.db.blocks, *DESCRIPTOR_SPACES, *ROW_KINDS}
         for what, given, known in (("device", self.options.devices, devices), ("block", self.options.blocks, blocks)):
@@ -83,9 +84,9 @@ class Comparison:
             found.append("Nothing was compared: the runs are empty, or nothing in them passes the filters.")
         if self.approximate:
             found.append("The runs are so unlike that the alignment is approximate: the count may be too high.")
-        if self._where:
-            found.append(f"Only the {table_name(self._where)} that pass the filter are compared: {self._where.text}")
-        return [*found, *self._pairings, *self.events.notices, *getattr(self.tasks, "notices", ())]
+        if self._table:
+            found.append(f"Only the {self._table} that pass the filter are compared: {self.options.where}")
+        return [*found, *self.events.notices, *self.tasks.notices]
 
     @property
     def approximate(self) -> bool:
@@ -181,7 +182,7 @@ class Comparison:
         if self.a.chip == self.b.chip:
             return []
         touched: dict[str, tuple[set[int], set[int]]] = {}
-        for place in self.events.places:
+        for place in self.events.places.shared:
             for side, target in place.targets.items():
                 if side < 2 and target.layout and target.offset is not None:
                     touched.setdefault(target.space, (set(), set()))[side].add(target.offset)

@@ -7,11 +7,11 @@ import numpy as np
 
 from captures.arrays import Mask, Numbers
 
-__all__ = ["Counter", "find_counter", "span"]
+__all__ = ["FEWEST_VALUES", "MARGIN", "Counter", "find_counter", "span"]
 
 MARGIN = 7
 """Bits that one sample of a number misses in a row, by chance, less than once in a hundred times."""
-_FEWEST_VALUES = 4
+FEWEST_VALUES = 4
 _SAMPLE = 4_096
 _SLACK = 4
 """A clock's step may be this many times longer or shorter than those seen."""
@@ -77,7 +77,7 @@ def _top(low: int, moving: int, differing: int) -> int:
 def find_counter(runs: Sequence[Numbers]) -> Counter | None:
     """The bits that count in both of two runs' values of a register, from different starts or at different rates."""
     size = min(map(len, runs))
-    if size < _FEWEST_VALUES or not (differing := int(np.bitwise_or.reduce(runs[0][:size] ^ runs[1][:size]))):
+    if size < FEWEST_VALUES or not (differing := int(np.bitwise_or.reduce(runs[0][:size] ^ runs[1][:size]))):
         return None
     samples = [values[:_SAMPLE] for values in runs]
     moving = int(np.bitwise_or.reduce(np.concatenate([values ^ values[0] for values in runs])))
@@ -93,7 +93,8 @@ def find_counter(runs: Sequence[Numbers]) -> Counter | None:
             steps = np.concatenate([_steps(values, bits) for values in samples])
             stride = int(np.sort(steps)[len(steps) // 2])
             if not is_clock and stride and 3 * np.count_nonzero(steps == stride) >= 2 * len(steps):
-                return Counter(bits, np.union1d(np.intersect1d(*(_steps(v, bits) for v in runs)), steps[steps == stride][:1]), False)
+                shared = np.intersect1d(_steps(runs[0], bits), _steps(runs[1], bits))
+                return Counter(bits, np.union1d(shared, np.array([stride], np.uint64)), False)
             if is_clock and _runs_like_a_clock(runs, bits):
                 return Counter(bits, np.unique(np.concatenate([_steps(values, bits) for values in runs])), True)
     return None

@@ -4,12 +4,15 @@ import re
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
+import numpy as np
+
+from captures.arrays import Mask
 from captures.errors import InputError
 from decoders.mmio.accesses import NAMING_COLUMNS, Locator, raw_places
 from decoders.mmio.address_map import AddressMap, Target
 from register_db.errors import did_you_mean
 from register_db.model.definitions import Device
-from workbench.analysis.diffing.places import Place
+from workbench.analysis.diffing.places import Places
 from workbench.core.run import RunData
 
 __all__ = ["has_lone_devices", "pair_devices"]
@@ -58,13 +61,19 @@ class _Renamed(AddressMap):
         return super().locate(new.name, None, None if within is None else within - old.base, name)
 
 
-def has_lone_devices(places: Sequence[Place], runs: int) -> bool:
-    """Whether the first run and another each have a device with no register in common with the other run."""
-    for other in range(1, runs):
-        shared = {place.device for place in places if 0 in place.targets and other in place.targets}
-        if all({place.device for place in places if side in place.targets} - shared for side in (0, other)):
-            return True
-    return False
+def has_lone_devices(places: Places, used: Sequence[Mask]) -> bool:
+    """Whether the first run and another each have a device with no register in common with the other run.
+
+    `used` marks each run's places.
+    """
+
+    def devices(chosen: Mask) -> set[str]:
+        codes = np.flatnonzero(np.bincount(places.codes[chosen]))
+        return {
+            places.shared[code].device for code in codes if places.shared[code].targets or places.shared[code].queue
+        }
+
+    return any(all(devices(own) - devices(used[0] & other) for own in (used[0], other)) for other in used[1:])
 
 
 def _devices(run: RunData) -> dict[str, _Seen]:
@@ -141,7 +150,9 @@ def pair_devices(runs: Sequence[RunData], given: Sequence[tuple[str, str]]) -> t
         for name_a, name_b in given if number == 1 else ():
             if not (found := _given_pairs(in_a, in_b, name_a, name_b)):
                 run, name, known = (runs[1], name_b, in_b) if name_a in in_a else (runs[0], name_a, in_a)
-                raise InputError(f"no device {name!r} to pair{did_you_mean(name, known)}; it has {', '.join(known)}", run.name)
+                raise InputError(
+                    f"no device {name!r} to pair{did_you_mean(name, known)}; it has {', '.join(known)}", run.name
+                )
             pairs += found
         lone = [
             [seen for seen in own.values() if _is_lone(seen, other) and not any(seen is pair[n] for pair in pairs)]
@@ -158,7 +169,9 @@ def pair_devices(runs: Sequence[RunData], given: Sequence[tuple[str, str]]) -> t
         left = [[seen for seen in lone[n] if not any(seen is pair[n] for pair in pairs)] for n in (0, 1)]
         if number == 1 and (hints := [(a, b) for a in left[0] for b in left[1] if _shares_half(a, b)]):
             a, b = max(hints, key=lambda pair: _likeness(*pair))
-            notices.append(f"Only A has {a.name} and only B has {b.name}. If they are one, add --same-device {a.name}={b.name}")
+            notices.append(
+                f"Only A has {a.name} and only B has {b.name}. If they are one: --same-device {a.name}={b.name}"
+            )
     return [_renamed(run, pairs) if pairs else run for run, pairs in zip(runs, renames, strict=True)], notices
 
 

@@ -1,95 +1,70 @@
 """The comparison of two runs' events, as steps side by side and as rows of changes."""
 
+from __future__ import annotations
+
 from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
 from functools import lru_cache
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from captures.arrays import Numbers
+from captures.events import attrs_of
 from decoders.words import short_name
 from register_db import Value
-from workbench.analysis.diffing.background import Background, drop_background
-from workbench.analysis.diffing.keys import Masks
-from workbench.analysis.diffing.selection import Where
-from captures.events import attrs_of
 from workbench.analysis.diffing.change import ASIDE, CHANGED, EQUAL, STATE_NAMES, Change, change_of
-from workbench.analysis.diffing.options import RULES, Options
-from workbench.analysis.diffing.pairing import Context, Pairing
-from workbench.analysis.diffing.payloads import Difference
-from workbench.analysis.diffing.places import Place, read_sides
-from workbench.analysis.diffing.steps import fold_sides, side_by_side
+from workbench.analysis.diffing.options import RULES
+from workbench.analysis.diffing.places import Place, Places
+from workbench.analysis.diffing.steps import Steps
 from workbench.core.run import RunData
 
-__all__ = ["EventDiff"]
+if TYPE_CHECKING:
+    from workbench.analysis.diffing.payloads import Difference, Payloads
+
+__all__ = ["EventDiff", "Judged"]
 
 _RULE_NAMES = tuple(RULES)
 
 
+Judged = list[tuple["Difference", str | None]]
+"""The differences between two payloads, each with the rule that sets it aside."""
+
+
+@dataclass
 class EventDiff:
-    """Two runs' events, aligned and judged. A third run is the baseline."""
+    """Two runs' events, aligned and judged. Without arguments, those of runs that have none."""
 
-    def __init__(self, runs: Sequence[RunData], options: Options, where: Where = None) -> None:
-        sides, self.places, streams = read_sides(runs, options, where)
-        self._runs, self._payloads = runs, [side.payloads for side in sides]
-        masks = Masks(sides, self.places, options.rules)
-        background = drop_background(sides, self.places, streams) if "polls" in options.rules else []
-        tracks, polling = fold_sides(sides, self.places, streams, "polls" in options.rules)
-        context = Context(self.places, streams, masks, polling, options)
-        noise = Pairing(tracks[0], tracks.pop(), context).as_noise() if len(tracks) > 2 else None
-        pairing = Pairing(tracks[0], tracks[1], context, noise)
-        self.approximate = pairing.approximate
-        self.rearranged_registers = [self.places[number] for number in np.flatnonzero(pairing.layout_differs)]
-        self.steps, step_a = side_by_side(tracks[0], tracks[1], pairing.partner, pairing.verdicts, streams)
-        wanted = np.array([place.is_wanted(options) for place in self.places], np.bool_)
-        if not wanted.all():
-            step_a, self.steps = step_a[wanted[self.steps.place]], self.steps.select(wanted[self.steps.place])
-        state = self.steps.state
-        carries = np.array([bool(place.carrier) for place in self.places], np.bool_)
-        self._differences = {
-            step: found
-            for step in np.flatnonzero((state == CHANGED) & carries[self.steps.place]).tolist()
-            if (found := self._compare_payloads(step, int(step_a[step]), masks, pairing))
-        }
-        self.changed_steps: Numbers = np.flatnonzero((state != EQUAL) & (state != ASIDE))
-        self._background = [_background_row(self.places[each.place], each) for each in background if wanted[each.place]]
-        self.notices = [
-            f"The message {row.name} only repeats ({row.detail}), and is set aside with the accesses that go with it."
-            for row in self._background
-        ]
-        if noise and noise.is_cut_short:
-            self.notices.append("A and the baseline differ much in length, so only what both do often is taken for noise.")
+    runs: Sequence[RunData] = ()
+    places: Places = field(default_factory=lambda: Places([], np.zeros(0, np.int32), np.zeros(0, np.uint64)))
+    steps: Steps = field(default_factory=Steps.none)
+    payloads: Sequence[Payloads] = ()
+    differences: dict[int, Judged] = field(default_factory=dict)
+    """For each changed step that carries bytes."""
+    background: Sequence[Change] = ()
+    """A row for each message that only repeats."""
+    rearranged_registers: Sequence[Place] = ()
+    approximate: bool = False
+    notices: Sequence[str] = ()
+
+    def __post_init__(self) -> None:
+        self.changed_steps: Numbers = np.flatnonzero((self.steps.state != EQUAL) & (self.steps.state != ASIDE))
+        runs = self.runs
         self._attrs = lru_cache(4)(lambda side, group: runs[side].capture.read_group(group, ["attrs"]))
-
-    def _compare_payloads(self, step: int, step_a: int, masks: Masks, pairing: Pairing) -> list[tuple[Difference, str | None]]:
-        (first, second), a, b = self._payloads[:2], int(self.steps.value_a[step]), int(self.steps.value_b[step])
-        found = {difference.name: difference for difference in first.against(a, second, b)}
-        for placed, value in first.message(a).values if pairing.wrong_buffers else ():
-            if (step_a, placed.name) in pairing.wrong_buffers:
-                found.setdefault(placed.name, Difference(placed.name, placed.addr, value, value, placed))
-
-        def rule(difference: Difference) -> str | None:
-            placed = difference.placed
-            if not placed or None in (difference.a, difference.b) or (step_a, placed.name) in pairing.wrong_buffers:
-                return None
-            return "volatile" if masks.is_volatile(placed) else "addresses" if masks.is_address(placed) else None
-
-        judged = [(difference, rule(difference)) for difference in found.values()]
-        return [] if all(rule for _, rule in judged) else judged
 
     def value_of(self, step: int, side: int) -> Value | None:
         """A step's value in one run: a number, or text for a mark, a line or a message."""
-        steps, place = self.steps, self.places[self.steps.place[step]]
+        steps, place = self.steps, self.places.shared[int(self.places.codes[self.steps.place[step]])]
         if (steps.seq_a, steps.seq_b)[side][step] < 0:
             return None
         value = int((steps.value_a, steps.value_b)[side][step])
         if place.carrier:
-            return self._payloads[side].text(value)
+            return self.payloads[side].text(value)
         return place.label.partition(" ")[2] if place.kind == "mark" else place.texts.get(value, value)
 
     def _spelled(self, side: int, seq: int) -> dict[str, Any]:
         """The fields that an event's line in the log spelled out."""
-        capture = self._runs[side].capture
+        capture = self.runs[side].capture
         if capture.is_all_null(group := capture.group_of(seq), "attrs"):
             return {}
         event = self._attrs(side, group).slice(seq - capture.group_starts[group], 1).to_pylist()[0]
@@ -99,20 +74,22 @@ class EventDiff:
     def counts(self) -> Iterator[tuple[str, str, int]]:
         """The block, the change and the number of rows, perhaps in several parts."""
         plain = self.plain_steps(self.changed_steps)
-        counts = np.bincount(self.steps.place[plain] * np.int64(len(STATE_NAMES)) + self.steps.state[plain])
+        codes = self.places.codes[self.steps.place[plain]]
+        counts = np.bincount(codes * np.int64(len(STATE_NAMES)) + self.steps.state[plain])
         for key in np.flatnonzero(counts).tolist():
-            yield self.places[key // len(STATE_NAMES)].block, STATE_NAMES[key % len(STATE_NAMES)], int(counts[key])
+            code, state = divmod(key, len(STATE_NAMES))
+            yield self.places.shared[code].block, STATE_NAMES[state], int(counts[key])
         for row in self.carried_rows(aside=False):
             yield row.block, row.change, 1
 
     def plain_steps(self, steps: Numbers) -> Numbers:
         """Those of some steps that make one row each; the others carry bytes, and make one a field."""
-        return steps[~np.isin(steps, list(self._differences))] if self._differences else steps
+        return steps[~np.isin(steps, list(self.differences))] if self.differences else steps
 
     def carried_rows(self, aside: bool) -> Iterator[Change]:
         """The rows for fields of messages and snapshots: those set aside, or the others."""
-        yield from self._background if aside else ()
-        for step in self._differences:
+        yield from self.background if aside else ()
+        for step in self.differences:
             yield from (row for row in self.rows_of(step) if bool(row.rule) == aside)
 
     def aside_steps(self) -> dict[str, Numbers]:
@@ -129,7 +106,7 @@ class EventDiff:
     def step_row(self, step: int) -> Change:
         """A step as one row, whether it differs or not."""
         steps = self.steps
-        place = self.places[steps.place[step]]
+        place = self.places[int(steps.place[step])]
         target = place.targets.get(0) or place.targets.get(1)
         seq_a, seq_b = (None if seq[step] < 0 else int(seq[step]) for seq in (steps.seq_a, steps.seq_b))
         a, b = self.value_of(step, 0), self.value_of(step, 1)
@@ -159,8 +136,8 @@ class EventDiff:
         if state == EQUAL:
             return []
         row, place = self.step_row(step), self.places[self.steps.place[step]]
-        if step in self._differences:
-            return [_carried(row, difference, rule) for difference, rule in self._differences[step]]
+        if step in self.differences:
+            return [_carried(row, difference, rule) for difference, rule in self.differences[step]]
         if state == CHANGED and isinstance(row.a, int) and isinstance(row.b, int) and place.targets:
             if row.a == row.b and self.steps.reads_a[step] != self.steps.reads_b[step] and row.probable_noise:
                 return [row._replace(detail="the same value, read another number of times")]
@@ -172,12 +149,6 @@ class EventDiff:
         """A step, as listed under a rule that took care of it."""
         reads = f"{self.steps.reads_a[step]:,} reads against {self.steps.reads_b[step]:,}"
         return self.step_row(step)._replace(rule=rule, detail=reads if rule == "polls" else "")
-
-
-def _background_row(place: Place, found: Background) -> Change:
-    named = ("changed", place.label, place.device, None, None, None, place.kind, place.device or None, place.block)
-    detail = f"{found.counts[0]:,} times in A and {found.counts[1]:,} in B"
-    return Change(*named, found.seqs[0], found.seqs[1], detail=detail, rule="polls")
 
 
 def _with_spelled_fields(row: Change, a: dict[str, Any], b: dict[str, Any]) -> Change:
@@ -218,7 +189,9 @@ def _with_changed_fields(row: Change, place: Place, a: int, b: int) -> Change:
 
 def _carried(row: Change, difference: Difference, rule: str | None) -> Change:
     name, addr, a, b, placed = difference
-    a_text, b_text = ("" if v is None else placed.format(v) if placed else f"{v:#x}" if isinstance(v, int) else str(v) for v in (a, b))
+    a_text, b_text = (
+        "" if v is None else placed.format(v) if placed else f"{v:#x}" if isinstance(v, int) else str(v) for v in (a, b)
+    )
     row = row._replace(detail=f"in {row.name}", rule=rule)
     row = row._replace(change=change_of(a, b), name=name, addr=addr, a=a, b=b, a_text=a_text, b_text=b_text)
     if placed:

@@ -8,8 +8,9 @@ from captures.arrays import Mask, Numbers, rows_by_key
 from register_db import Placed
 from workbench.analysis.diffing.align import mix
 from workbench.analysis.diffing.background import clear_sequence_numbers
-from workbench.analysis.diffing.counters import Counter, find_counter
-from workbench.analysis.diffing.places import Place, Side
+from workbench.analysis.diffing.counters import FEWEST_VALUES, Counter, find_counter
+from workbench.analysis.diffing.places import Places
+from workbench.analysis.diffing.sides import Side
 
 __all__ = ["Masks", "rows_by_place"]
 
@@ -24,7 +25,7 @@ def rows_by_place(places: Numbers, wanted: Mask) -> Iterator[tuple[int, Numbers]
 class Masks:
     """Each place's bits that a rule sets aside. It sets the sides' keys; a third side is the baseline."""
 
-    def __init__(self, sides: Sequence[Side], places: Sequence[Place], rules: frozenset[str]) -> None:
+    def __init__(self, sides: Sequence[Side], places: Places, rules: frozenset[str]) -> None:
         self._places, self._rules = places, rules
         self.volatile = [self._bits(side, self.is_volatile) for side in range(len(sides))]
         """By side."""
@@ -32,7 +33,7 @@ class Masks:
         self.counting, self.above_counter = np.zeros(len(places), np.uint64), np.zeros(len(places), np.uint64)
         for side, volatile in zip(sides, self.volatile, strict=True):
             side.key = side.value & ~volatile[side.place] if volatile.any() else side.value
-        if any(place.carrier for place in places):
+        if any(place.carrier for place in places.shared):
             self._hash_payloads(sides)
         if len(sides) > 2:
             self._clear_counters(sides)
@@ -46,7 +47,7 @@ class Masks:
         return placed.field.type == "address" and "addresses" in self._rules
 
     def _bits(self, side: int, chosen: Callable[[Placed], bool]) -> Numbers:
-        return np.array([sum(f.mask for f in p.fields(side) if chosen(f.placed)) for p in self._places], np.uint64)
+        return self._places.column(lambda p: sum(f.mask for f in p.fields(side) if chosen(f.placed)), np.uint64)
 
     def _hash_payloads(self, sides: Sequence[Side]) -> None:
         for side in sides:
@@ -54,17 +55,20 @@ class Masks:
                 side.payloads.clear_field(placed)
         if "volatile" in self._rules:
             clear_sequence_numbers(sides, self._places)
-        carries = np.array([bool(place.carrier) for place in self._places], np.bool_)
+        carries = self._places.having(lambda place: place.carrier)
         for side in sides:
             side.key, rows = side.key.copy(), np.flatnonzero(carries[side.place])
             side.key[rows] = side.payloads.digests()[side.value[rows]]
 
     def _clear_counters(self, sides: Sequence[Side]) -> None:
-        numeric = np.array([place.has_numbers for place in self._places], np.bool_)
+        numeric = self._places.having(lambda place: place.has_numbers)
+        a, b, repeat = sides
+        # Only places that are used often, and otherwise in the repeat, are worth a closer look.
+        sums = [np.bincount(s.place, mix(s.key, s.key) >> np.uint64(40), len(numeric)) for s in (a, repeat)]
+        numeric &= (sums[0] != sums[1]) & (np.bincount(a.place, minlength=len(numeric)) >= FEWEST_VALUES)
         rows = [dict(rows_by_place(side.place, numeric)) for side in sides]
         for side in sides:
             side.key = side.key.copy()
-        a, b, repeat = sides
         for number in rows[0].keys() & rows[2].keys():
             in_a, in_repeat = rows[0][number], rows[2][number]
             plain = ~self.address[0][number]

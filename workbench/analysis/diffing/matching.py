@@ -9,8 +9,8 @@ import numpy as np
 from captures.arrays import Numbers
 from workbench.analysis.diffing.align import Aligner, mix, pair_equal
 from workbench.analysis.diffing.options import Options
-from workbench.analysis.diffing.places import Place
-from workbench.analysis.diffing.steps import Track
+from workbench.analysis.diffing.places import Place, Places
+from workbench.analysis.diffing.tracks import Track
 
 __all__ = ["find_partners"]
 
@@ -18,13 +18,11 @@ _SHORT_STREAM = 2048
 
 
 def find_partners(
-    tracks: Sequence[Track], keys: Sequence[Numbers], places: Sequence[Place], streams: Numbers, options: Options
+    tracks: Sequence[Track], keys: Sequence[Numbers], places: Places, options: Options
 ) -> tuple[Numbers, bool]:
     """For each step of the first track, its step in the second or -1; and whether that is only approximate."""
     a, b = tracks
-    # Hashes break ties and choose anchors, so they must not change when a register is named.
-    salts = np.array([zlib.crc32(repr(place.raw).encode()) << 32 for place in places], np.uint64)
-    salts += _ranks_among_equals(salts)
+    salts, streams = _salts(places), places.streams
     partner, approximate = np.full(len(a.seq), -1, np.int32), False
     numbers = np.arange(int(streams.max(initial=0)) + 2)
     bounds_a, bounds_b = (np.searchsorted(streams[track.place], numbers).tolist() for track in tracks)
@@ -54,10 +52,25 @@ def find_partners(
     return partner, approximate
 
 
+def _salts(places: Places) -> Numbers:
+    """A hash of each place. It breaks ties and chooses anchors, so it must not change when a register is named."""
+
+    def offset(place: Place) -> int | None:
+        return 0 if place.is_pool else next((target.offset for target in place.targets.values()), None)
+
+    def kind(place: Place) -> int:
+        return zlib.crc32(repr((place.kind, place.width, place.label * (offset(place) is None))).encode())
+
+    in_page = (places.offsets + places.column(lambda place: offset(place) or 0, np.uint64)) & np.uint64(0xFFF)
+    salts = mix(places.column(kind, np.uint64), in_page) << np.uint64(32)
+    return np.asarray(salts + _ranks_among_equals(salts))
+
+
 def _ranks_among_equals(values: Numbers) -> Numbers:
     order = np.argsort(values, kind="stable")
     ranks = np.empty(len(values), np.uint64)
-    ranks[order] = np.arange(len(values)) - np.searchsorted(values[order], values[order])
+    in_order = values[order]
+    ranks[order] = np.arange(len(values)) - np.searchsorted(in_order, in_order)
     return ranks
 
 

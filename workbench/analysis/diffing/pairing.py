@@ -17,23 +17,26 @@ from workbench.analysis.diffing.counters import find_counter
 from workbench.analysis.diffing.keys import Masks, rows_by_place
 from workbench.analysis.diffing.matching import find_partners
 from workbench.analysis.diffing.options import RULES, Options
-from workbench.analysis.diffing.places import Place
+from workbench.analysis.diffing.places import Place, Places
 from workbench.analysis.diffing.polls import Polling
 from workbench.analysis.diffing.split_waits import belong_to_waits
-from workbench.analysis.diffing.steps import Track, Verdicts
+from workbench.analysis.diffing.tracks import Track, Verdicts
 
 __all__ = ["Context", "Noise", "Pairing"]
 
 _RULE = {name: number for number, name in enumerate(RULES)}
+_MOST_WIDENED = 4_096
+"""Places whose varying bits are looked at one by one."""
 
 
 class Context(NamedTuple):
     """What all the runs of a diff share."""
 
-    places: Sequence[Place]
-    streams: Numbers
+    places: Places
     masks: Masks
     polling: Polling
+    routine: Numbers
+    """The tokens of the accesses that usually follow a message."""
     options: Options
 
 
@@ -45,7 +48,25 @@ class Noise(NamedTuple):
     """For each place, the bits that varied."""
     always: Mask
     """The places whose values mostly varied, so that those bits are no guide to pairing."""
+    differed: Mask
+    """The steps of the first run that had another value in the repeat."""
     is_cut_short: bool
+
+
+def _is_lone(state: Numbers) -> Mask:
+    return np.asarray((state == ADDED) | (state == REMOVED))
+
+
+def _latest(chosen: Mask) -> Numbers:
+    """For each step, the last chosen one up to it, or -1."""
+    return np.maximum.accumulate(np.where(chosen, np.arange(len(chosen), dtype=np.int32), np.int32(-1)))
+
+
+def _past_the_end(streams: Numbers, paired: Numbers) -> Mask:
+    """Which steps come after the last paired step of their stream, if it has any."""
+    last = np.full(int(streams.max(initial=0)) + 1, len(streams))
+    last[streams[paired]] = paired
+    return np.asarray(np.arange(len(streams)) > last[streams])
 
 
 class Pairing:
@@ -54,12 +75,14 @@ class Pairing:
     def __init__(self, a: Track, b: Track, context: Context, noise: Noise | None = None) -> None:
         self._a, self._b, self._context = a, b, context
         self._places, self._masks = context.places, context.masks
-        self.layout_differs: Mask = np.array([self._is_laid_out_anew(place) for place in self._places], np.bool_)
+        self.layout_differs: Mask = self._places.having(lambda place: self._is_laid_out_anew(place))
         """Registers whose fields lie differently on the two chips."""
         self._keys = guides = [self._keys_of(track) for track in (a, b)]
         if noise and noise.always.any():
-            guides = [keys & ~(noise.bits * noise.always)[track.place] for keys, track in zip(guides, (a, b), strict=True)]
-        self.partner, self.approximate = find_partners((a, b), guides, self._places, context.streams, context.options)
+            guides = [
+                keys & ~(noise.bits * noise.always)[track.place] for keys, track in zip(guides, (a, b), strict=True)
+            ]
+        self.partner, self.approximate = find_partners((a, b), guides, self._places, context.options)
         """For each step of `a`, its step in `b` or -1."""
         self._paired = np.flatnonzero(self.partner >= 0).astype(np.int32)
         self._paired_b = self.partner[self._paired]
@@ -67,10 +90,11 @@ class Pairing:
             Verdicts(np.full(len(t.seq), lone, np.int8), np.zeros(len(t.seq), np.int8), np.zeros(len(t.seq), np.bool_))
             for t, lone in ((a, REMOVED), (b, ADDED))
         ]
-        self.wrong_buffers: set[tuple[int, str]] = set()
-        """The steps and fields of messages whose address is no mere move."""
+        self.wrong_buffers: dict[int, list[str]] = {}
+        """For steps that are messages, the fields whose address is no mere move."""
         self._judge_values()
         self._judge_lone_reads()
+        self._judge_routine()
         if noise:
             self._judge_by_baseline(noise)
         if not b.is_baseline:
@@ -106,7 +130,7 @@ class Pairing:
         same = self._keys[0][self._paired] == self._keys[1][self._paired_b]
         state[self._paired] = np.where(same, np.int8(EQUAL), np.int8(CHANGED))
         self.verdicts[1].state[self._paired_b] = EQUAL
-        carries = np.array([bool(place.carrier) for place in self._places], np.bool_)
+        carries = self._places.having(lambda place: place.carrier)
         steps = self._paired[same & carries[a.place[self._paired]]]
         differs = a.payloads.whole[a.value[steps]] != b.payloads.whole[b.value[self.partner[steps]]]
         self._set_aside(0, steps[differs], "volatile")
@@ -122,34 +146,58 @@ class Pairing:
             self._set_aside(0, steps[differing & bits[place] != 0], name)
 
     def _judge_lone_reads(self) -> None:
-        is_read = np.array([place.kind == "read" for place in self._places], np.bool_)
+        is_read = self._places.having(lambda place: place.kind == "read")
         for side, (track, paired) in enumerate(((self._a, self._paired), (self._b, self._paired_b))):
             state, _, probable = self.verdicts[side]
-            lone = np.flatnonzero(((state == ADDED) | (state == REMOVED)) & is_read[track.place])
-            probable[lone] = track.spinning[lone]
+            lone = np.flatnonzero(_is_lone(state) & is_read[track.place])
+            if len(lone):
+                # After a write that the other run lacks, a read is no extra turn of a wait.
+                before = _latest(~is_read[track.place])[lone]
+                probable[lone] = track.spinning[lone] & ((before < 0) | ~_is_lone(state[before]))
             if len(lone) and len(paired):
-                self._set_aside(side, lone[belong_to_waits(track, lone, paired, is_read, self._context.polling)], "polls")
+                self._set_aside(
+                    side, lone[belong_to_waits(track, lone, paired, is_read, self._context.polling)], "polls"
+                )
 
-    def _tallies(self) -> list[Tally]:
+    def _judge_routine(self) -> None:
+        """The usual accesses after a message that only one run has go with that message's row."""
+        for side, track in enumerate((self._a, self._b)) if len(self._context.routine) else ():
+            state, streams = self.verdicts[side].state, self._places.streams[track.place]
+            message = _latest(self._places.having(lambda place: place.queue)[track.place])
+            follows = _is_lone(state) & (message >= 0) & _is_lone(state[message]) & (streams[message] == streams)
+            steps = np.flatnonzero(follows)
+            tokens = mix(track.place[steps], track.key[steps])
+            self._set_aside(side, steps[positions_in(tokens, self._context.routine) >= 0], "polls")
+
+    def _tallies(self) -> tuple[Tally, Tally]:
         unmatched = [(state != EQUAL) & (state != ASIDE) for state, _, _ in self.verdicts]
         unmatched[1][self._paired_b] = unmatched[0][self._paired]
         sides = zip((self._a, self._b), self._keys, unmatched, strict=True)
-        return [Tally(mix(track.place, keys), its) for track, keys, its in sides]
+        first, second = (Tally(mix(track.place, keys), its) for track, keys, its in sides)
+        return first, second
 
     def as_noise(self) -> Noise:
         """Every difference that is left, taken as chance: for two runs of one workload."""
-        a, b, streams, count = self._a, self._b, self._context.streams, len(self._places)
-        has_accesses = np.array([bool(place.targets or place.queue) for place in self._places], np.bool_)
+        a, b, streams, count = self._a, self._b, self._places.streams, len(self._places)
+        has_accesses = self._places.having(lambda place: place.targets or place.queue)
         lengths = (np.bincount(streams[t.place], minlength=int(streams.max(initial=0)) + 1) for t in (a, b))
         uneven = is_cut_short(*lengths)[streams] & has_accesses
         steps = np.flatnonzero(self.verdicts[0].state == CHANGED)
         always = 2 * np.bincount(a.place[steps], minlength=count) > np.bincount(a.place[self._paired], minlength=count)
         differing = self._keys[0][steps] ^ self._keys[1][self.partner[steps]]
         bits = np.zeros(count, np.uint64)
-        for number, rows in rows_by_place(a.place[steps], always | ~uneven):
-            bits[number] = varying_bits(differing[rows]) if self._places[number].has_numbers else (1 << 64) - 1
-        first, second = self._tallies()
-        return Noise(Variation(first, second, (uneven[a.place], uneven[b.place])), bits, always, bool(uneven.any()))
+        np.bitwise_or.at(bits, a.place[steps], differing)
+        busiest = np.argsort(-np.bincount(a.place[steps], minlength=count), kind="stable")[:_MOST_WIDENED]
+        for number, rows in rows_by_place(a.place[steps], np.bincount(busiest, minlength=count) > 0):
+            bits[number] = varying_bits(differing[rows])
+        bits[(bits != 0) & ~self._places.having(lambda place: place.has_numbers)] = (1 << 64) - 1
+        bits[uneven & ~always] = 0
+        unsure = [
+            has_accesses[track.place] & (uneven[track.place] | _past_the_end(streams[track.place], paired))
+            for track, paired in ((a, self._paired), (b, self._paired_b))
+        ]
+        variation = Variation(*self._tallies(), (unsure[0], unsure[1]))
+        return Noise(variation, bits, always, self.verdicts[0].state == CHANGED, bool(uneven.any()))
 
     def _judge_by_baseline(self, noise: Noise) -> None:
         tallies = self._tallies()
@@ -159,7 +207,7 @@ class Pairing:
             self._set_aside(side, excused[side], "baseline")
             self.verdicts[side].probable[likely[side]] = True
         differing, place = self._keys[0][changed] ^ self._keys[1][self.partner[changed]], self._a.place[changed]
-        varied = noise.variation.varied(tallies[0].tokens[changed]) & (differing & ~noise.bits[place] == 0)
+        varied = (noise.differed[changed] | noise.always[place]) & (differing & ~noise.bits[place] == 0)
         first = np.zeros(len(self._a.place), np.bool_)
         first[[rows[0] for _, rows in rows_by_place(self._a.place, self._masks.counting != 0)]] = True
         starts_elsewhere = first[changed] & (differing & ~self._masks.above_counter[place] == 0)
@@ -181,7 +229,7 @@ class Pairing:
                 if self._masks.is_address(one.placed):
                     words = field_words(one, a.value[steps]), field_words(other, b.value[self.partner[steps]])
                     yield steps, (one.placed, words[0]), (other.placed, words[1])
-        steps = self._paired[np.array([bool(p.carrier) for p in self._places], np.bool_)[a.place[self._paired]]]
+        steps = self._paired[self._places.having(lambda p: p.carrier)[a.place[self._paired]]]
         numbers = a.value[steps].astype(np.int64), b.value[self.partner[steps]].astype(np.int64)
         for placed in a.payloads.fields(self._masks.is_address):
             if its := b.payloads.messages.find(placed.name):
@@ -204,12 +252,13 @@ class Pairing:
             probable[steps[wrong & ~unsure]] = False
             state[steps[wrong]] = CHANGED
             if len(steps) and self._places[self._a.place[steps[0]]].carrier:
-                self.wrong_buffers |= {(step, uses.placed.name) for step in steps[wrong].tolist()}
+                for step in steps[wrong].tolist():
+                    self.wrong_buffers.setdefault(step, []).append(uses.placed.name)
 
     def _mark_clocks(self) -> None:
         """Without a baseline, a register that counts in both runs is only probably a clock."""
         a, b, (state, _, probable) = self._a, self._b, self.verdicts[0]
-        wanted = np.array([place.kind == "read" for place in self._places], np.bool_) & (self._masks.counting == 0)
+        wanted = self._places.having(lambda place: place.kind == "read") & (self._masks.counting == 0)
         wanted &= np.bincount(a.place[state == CHANGED], minlength=len(wanted)) > 2
         in_b = dict(rows_by_place(b.place, wanted))
         for number, rows in rows_by_place(a.place, wanted):

@@ -4,10 +4,9 @@ from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
-import pyarrow as pa
 
-from captures.arrays import Numbers, to_bytes
-from decoders.messages.byte_rows import ByteRows
+from captures.arrays import Numbers
+from decoders.messages.byte_rows import ByteRows, binary_column
 from decoders.messages.formats import byte_range
 from decoders.messages.message import Message, MessageKind
 from decoders.messages.message_set import MessageSet
@@ -37,19 +36,25 @@ class Payloads:
 
     def __init__(self, messages: MessageSet, others: Sequence[bytes]) -> None:
         self.messages, self._others = messages, others
-        pieces = [messages.column("data"), *(to_bytes([data]).cast(pa.large_binary()) for data in others)]
+        sizes = np.array([len(data) for data in others], np.int64)
+        joined = np.frombuffer(b"".join(others), np.uint8)
+        pieces = [messages.column("data"), binary_column(joined, np.cumsum(sizes) - sizes, sizes)]
         self._rows = ByteRows(pieces, np.arange(len(messages) + len(others)))
         self.sizes, self._starts, self._kept = self._rows.sizes, self._rows.starts, self._rows.flat.copy()
-        self.whole: Numbers = self.digests()
+        # Bytes that no access gave read as zero, and the set's own hash tells them apart.
+        self.whole: Numbers = self._rows.digests(self._kept)
+        self._absent = np.append(messages.digests() - self.whole[: len(messages)], np.zeros(len(others), np.uint64))
+        self.whole += self._absent
         """A hash of each with nothing set aside."""
 
     def digests(self) -> Numbers:
         """A hash of each, without the bits that have been cleared."""
-        return self._rows.digests(self._kept)
+        return np.asarray(self._rows.digests(self._kept) + self._absent)
 
     def words(self, rows: Numbers, addr: int) -> Numbers:
         """What is left of four bytes of each of some payloads."""
-        return np.ndarray((len(self._kept) - 3,), "<u4", self._kept, strides=(1,))[self._starts[rows] + addr]
+        at_each_byte = np.ndarray((len(self._kept) - 3,), "<u4", self._kept, strides=(1,))
+        return np.asarray(at_each_byte[self._starts[rows] + addr])
 
     def clear(self, rows: Numbers, addr: int | Numbers, mask: int) -> None:
         """Leave some bits of some payloads out of the comparison."""
@@ -97,6 +102,8 @@ class Payloads:
         first, second = self.message(row), other.message(its_row)
         if len(first.data) != len(second.data):
             yield Difference("length", None, len(first.data), len(second.data))
+        if (first.missing ^ second.missing) & ~first.named & ~second.named:
+            yield Difference("bytes not written", None, first.missing.bit_count() // 8, second.missing.bit_count() // 8)
         in_a, in_b = ({placed.name: (placed, value) for placed, value in each.values} for each in (first, second))
         for name in in_a | in_b:
             (placed_a, a), (placed_b, b) = in_a.get(name, (None, None)), in_b.get(name, (None, None))

@@ -124,8 +124,8 @@ def _differ_by_one_read(a: Numbers, b: Numbers) -> bool:
     """Whether two runs' streaks of a value have the same lengths, but for one."""
     codes, distinct = factorize(np.concatenate([a, b]))
     surplus = np.bincount(codes, np.repeat([1, -1], [len(a), len(b)]), len(distinct))
-    is_fixed = len(a) >= 4 and 2 * int(np.bincount(codes[: len(a)]).max()) > len(a)
-    return (is_fixed or len(a) >= _LONG_STREAK) and int(np.abs(surplus).sum()) <= 2
+    is_fixed = any(len(c) >= 4 and 5 * int(np.bincount(c).max()) >= 4 * len(c) for c in np.split(codes, [len(a)]))
+    return (is_fixed or min(len(a), len(b)) >= _LONG_STREAK) and int(np.abs(surplus).sum()) <= 2
 
 
 class _Evidence:
@@ -180,14 +180,17 @@ def learn(runs: Sequence[Streaks]) -> Polling:
     in_body = body.tokens[body.is_plain]
     # A listing says how often a value was read, so nothing is lost there by folding a streak.
     folded = np.union1d(seen.tokens[repeated | (len(runs) == 1)], in_body)
-    shared = np.all([np.bincount(positions_in(run.token, folded) + 1, minlength=len(folded) + 1)[1:] for run in runs[:2]], 0)
+    shared = np.all(
+        [np.bincount(positions_in(run.token, folded) + 1, minlength=len(folded) + 1)[1:] for run in runs[:2]], 0
+    )
     return Polling(folded, busy, in_body, folded[~shared])
 
 
 def fold(run: Streaks, polling: Polling, others: Sequence[Streaks] = ()) -> Folded:
     """Fold each wait into its final read. A value that one of `others` never reads keeps a step."""
     repeated = _has(run.token, polling.repeated)
-    absorbed = run.gives_way & _has(run.token, polling.busy)
+    # A listing has no other run to go by, so it keeps a value that is read once: it may be a done bit.
+    absorbed = run.gives_way & _has(run.token, polling.busy) & (bool(others) | (run.length > 1))
     gone = absorbed | (_has(run.token, polling.in_body) & run.inside_waits(absorbed))
     for other in others:
         hidden = np.flatnonzero(gone)

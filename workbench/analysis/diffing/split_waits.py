@@ -9,7 +9,7 @@ import numpy as np
 from captures.arrays import Mask, Numbers
 from workbench.analysis.diffing.align import mix, positions_in
 from workbench.analysis.diffing.polls import Polling
-from workbench.analysis.diffing.steps import Track
+from workbench.analysis.diffing.tracks import Track
 
 __all__ = ["belong_to_waits"]
 

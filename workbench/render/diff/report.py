@@ -30,7 +30,7 @@ def _first(row: Change) -> str:
     how = " -> ".join(row_sides(row))
     if row.change != "changed":
         how = f"{row.a_text or row.b_text} (only in {'A' if row.b is None else 'B'})".lstrip()
-    return f"First divergence: {where}: {what} {how}"
+    return ": ".join(filter(None, ("First divergence", where, f"{what} {how}")))
 
 
 def _summary(diff: Comparison) -> Iterator[Section]:

@@ -12,6 +12,7 @@ __all__ = ["markdown_lines", "text_lines"]
 
 _STYLES = {"~": "yellow", "+": "green", "-": "red"}
 _WIDTH = 110
+_WIDEST_CELL = 48
 
 
 def text_lines(sections: Iterable[Section], paint: Callable[[str, str], str] = lambda text, _: text) -> Iterator[str]:
@@ -25,7 +26,7 @@ def text_lines(sections: Iterable[Section], paint: Callable[[str, str], str] = l
         table = [list(map(printable, cells)) for cells in (section.columns, *(row.cells for row in section.rows))]
         has_changes = any(row.sign for row in section.rows)
         signs = (None, *(row.sign for row in section.rows))
-        for sign, line in zip(signs, aligned(table, [False] * len(section.columns)), strict=False):
+        for sign, line in zip(signs, aligned(table, [False] * len(section.columns), widest=_WIDEST_CELL), strict=False):
             if section.rows and (sign or line):
                 style = _STYLES.get(sign or "", "dim" if sign is None or has_changes else "")
                 yield paint(f"{sign or ' '} {line}".rstrip(), style)
