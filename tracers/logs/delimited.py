@@ -12,7 +12,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from captures.arrays import Numbers, to_arrow, to_numpy
+from captures.arrays import Mask, Numbers, to_arrow, to_numpy
 from captures.errors import InputError
 from tracers.logs.plain_rows import matches
 from tracers.logs.source import Chunk, Line, opened
@@ -121,19 +121,36 @@ class Splitter:
         header, count = self.header, len(self.header.names)
         if header.prefix or header.separator == " ":
             return np.zeros(0, np.int64), []
-        sep = re.escape(header.separator)
-        cell = rf'(?:[^"\r{sep}]*|"[^"\r{sep}]*")'
-        is_whole = matches(lines, rf"{cell}(?:{sep}{cell})*") & ~matches(lines, r"[\s\pZ\pC]*(?:# |//|```).*")
-        has_odd_quote = np.zeros(len(lines), bool)
-        has_odd_quote[~is_whole] = to_numpy(pc.count_substring(lines.filter(to_arrow(~is_whole)), '"'))[0] % 2
-        # What follows an open quote may be the rest of its cell.
-        row = np.arange(len(lines))
-        last_quote = np.maximum.accumulate(np.where(has_odd_quote, row, -1 if self._ahead else -2 * _CELL_LINES))
         cells = pc.split_pattern(lines, header.separator)
-        starts = to_numpy(cells.offsets)[0]
-        is_whole &= (row - last_quote > _CELL_LINES) & (row + first_line > header.line) & (np.diff(starts) == count)
-        columns = (cells.values.take(to_arrow(starts[:-1][is_whole] + at)) for at in wanted)
-        return row[is_whole] + first_line, [pc.ascii_trim(column, '"') for column in columns]
+        starts, row = to_numpy(cells.offsets)[0], np.arange(len(lines))
+        is_whole = (np.diff(starts) == count) & (row + first_line > header.line)
+        is_whole &= ~matches(lines, r"[\s\pZ\pC]*(?:# |//|```).*", ~_starts_with_letter(lines))
+        quotes, returns = (_counts(lines, character) for character in '"\r')
+        sep = re.escape(header.separator)
+        cell = rf'(?:[^"{sep}]*|"[^"{sep}]*")'
+        is_whole &= (returns == 0) & ((quotes == 0) | matches(lines, rf"{cell}(?:{sep}{cell})*", quotes > 0))
+        # What follows an open quote may be the rest of its cell, and the chunk before may have ended in one.
+        is_whole &= row - np.maximum.accumulate(np.where(quotes % 2, row, -1)) > _CELL_LINES
+        columns = [cells.values.take(to_arrow(starts[:-1][is_whole] + at)) for at in wanted]
+        return row[is_whole] + first_line, [pc.ascii_trim(each, '"') for each in columns] if quotes.any() else columns
+
+
+def _parts(lines: pa.Array) -> tuple[Numbers, Numbers]:
+    """Where each line starts and the last ends, and their bytes."""
+    bounds = np.frombuffer(lines.buffers()[1], np.int32, len(lines) + 1)
+    return bounds, np.frombuffer(lines.buffers()[2], np.uint8, bounds[-1])
+
+
+def _counts(lines: pa.Array, character: str) -> Numbers:
+    bounds, text = _parts(lines)
+    return np.diff(np.searchsorted(np.flatnonzero(text == ord(character)), bounds))
+
+
+def _starts_with_letter(lines: pa.Array) -> Mask:
+    """Or with a digit. It says anything of an empty line."""
+    bounds, text = _parts(lines)
+    first = text.take(bounds[:-1], mode="clip") if len(text) else np.zeros(len(lines), np.uint8)
+    return (first >= ord("0")) & (first <= ord("z")) & (first != ord("`"))
 
 
 def _may_go_on(lines: deque[Line]) -> bool:

@@ -62,8 +62,9 @@ class PlainRows:
         """The rows, once the examples have settled what the cells leave open."""
         rows = self._rows
         for role, (cells, is_bare) in self._bare.items():
-            is_bare &= self._is_plain
-            rows.number(role).put(is_bare, _parsed(cells, is_bare, bases.get(role, 10)))
+            if bases.get(role) != 16:
+                is_bare &= self._is_plain
+                rows.number(role).put(is_bare, _parsed(cells, is_bare))
         if sizes := rows.numbers.pop("unsettled_width", None):
             rows.number("width").put(sizes.valid, sizes.values[sizes.valid] // (8 if width_unit == "bit" else 1))
         return rows.take(np.flatnonzero(self._is_plain))
@@ -113,25 +114,26 @@ class PlainRows:
 
     def _read_numbers(self, role: str, cells: pa.Array, base: int | None) -> None:
         column, sizes = self._rows.number(role), _lengths(cells)
-        is_marked = matches(cells, "0x[0-9a-fA-F]{1,16}")
+        is_decimal = to_numpy(pc.ascii_is_decimal(cells))[0]
+        is_marked = matches(cells, "0x[0-9a-fA-F]{1,16}", ~is_decimal)
         column.put(is_marked, _parsed(cells, is_marked))
-        if not is_marked.all():
-            is_decimal = to_numpy(pc.ascii_is_decimal(cells))[0]
-            is_number = is_decimal & (sizes <= 16) if base == 10 else matches(cells, "[0-9a-fA-F]{1,16}")
-            if (base or self._bases.get(role)) == 10:
-                fits = to_numpy(pc.less_equal(cells, to_text([str(2**64 - 1)])[0]))[0]
-                is_number |= is_decimal & ((sizes < 20) | (sizes == 20) & fits)
-            self._is_plain &= is_marked | is_number | (sizes == 0)
-            is_known = is_number if base else is_decimal & (sizes == 1)
-            column.put(is_known, _parsed(cells, is_known, base or 10))
-            if (is_bare := is_number & ~is_known).any():
-                self._bare[role] = cells, is_bare
-                column.valid |= is_bare
-                # Over 9, and over a byte in one base or in both.
-                ranges = ("0*[0-9]", "0*[0-9a-fA-F]{1,2}", "0*(1?[0-9]?[0-9]|2[0-4][0-9]|25[0-5])")
-                traits = (matches(cells, each) for each in ("0.*", ".*[26]", *ranges))
-                self._tell_apart(is_bare, is_bare & is_decimal, *(is_bare & trait for trait in traits))
-        self._tell_apart(is_marked, column.values > 0xFF)
+        is_digits = is_decimal & (sizes <= 16)
+        if base != 10:
+            is_digits |= matches(cells, "[0-9a-fA-F]{1,16}", ~is_decimal & ~is_marked)
+        is_known = is_digits if base else is_decimal & (sizes == 1)
+        if (base or self._bases.get(role)) == 10 and (sizes > 16).any():
+            fits = (sizes < 20) | (sizes == 20) & to_numpy(pc.less_equal(cells, to_text([str(2**64 - 1)])[0]))[0]
+            is_known |= is_decimal & (sizes > 16) & fits & ~to_numpy(pc.starts_with(cells, "0"))[0]
+        column.put(is_known, _parsed(cells, is_known, base or 10))
+        is_bare = is_digits & ~is_known
+        self._is_plain &= is_marked | is_known | is_bare | (sizes == 0)
+        self._tell_apart(is_marked, column.values > 0xFF, is_known & (sizes > 16))
+        if is_bare.any():
+            self._bare[role] = cells, is_bare
+            column.put(is_bare, _parsed(cells, is_bare, 16))
+            digits, is_padded = column.values * is_bare, to_numpy(pc.starts_with(cells, "0"))[0]
+            is_over = (digits > 9, digits > 0xFF, digits > 0x255)  # one digit, and a byte in each base
+            self._tell_apart(is_bare, is_bare & is_decimal, is_bare & is_padded, digits & 0xB == 2, *is_over)
 
     def _read_times(self, cells: pa.Array, unit: str | None) -> None:
         fraction = "" if unit == "ns" else rf"|[0-9]{{1,10}}[.,][0-9]{{1,{_FRACTION_DIGITS}}}"
@@ -170,16 +172,21 @@ class PlainRows:
     def _leave_examples(self) -> None:
         rows = np.flatnonzero(self._is_plain)
         examples = [rows[_firsts(factorize(self._form[rows])[0])]]
-        for cells, is_bare in self._bare.values():
-            rows = np.flatnonzero(is_bare & self._is_plain)
-            codes = to_numpy(pc.ascii_lower(cells.take(to_arrow(rows))).dictionary_encode().indices)[0]
-            examples.append(rows[_firsts(codes)[:ENOUGH_FOR_A_LETTER]])
+        for role, (cells, is_bare) in self._bare.items():
+            if role not in self._bases:
+                rows = np.flatnonzero(is_bare & self._is_plain)
+                codes = to_numpy(pc.ascii_lower(cells.take(to_arrow(rows))).dictionary_encode().indices)[0]
+                examples.append(rows[_firsts(codes)[:ENOUGH_FOR_A_LETTER]])
         self._is_plain[np.concatenate(examples)] = False
 
 
-def matches(texts: pa.Array, pattern: str) -> Mask:
-    """Which texts a pattern matches whole."""
-    return to_numpy(pc.match_substring_regex(texts, f"^(?:{pattern})$"))[0]
+def matches(texts: pa.Array, pattern: str, among: Mask | None = None) -> Mask:
+    """Which texts a pattern matches whole, of all or of some."""
+    if among is None or among.all():
+        return to_numpy(pc.match_substring_regex(texts, f"^(?:{pattern})$"))[0]
+    found = among.copy()
+    found[among] = matches(texts.filter(to_arrow(among)), pattern)
+    return found
 
 
 def _lengths(cells: pa.Array) -> Numbers:

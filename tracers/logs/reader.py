@@ -2,9 +2,9 @@
 
 from abc import ABC, abstractmethod
 from collections import deque
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
-from typing import Any, ClassVar, NamedTuple
+from typing import Any, ClassVar, NamedTuple, TypeVar
 
 import numpy as np
 import pyarrow as pa
@@ -17,12 +17,25 @@ from tracers.logs.rows import Rows
 from tracers.logs.scanning import Scanner
 from tracers.logs.source import Chunk
 
-__all__ = ["LOST", "Evidence", "LineReader", "Reader"]
+__all__ = ["LOST", "Evidence", "LineReader", "Reader", "worked_ahead"]
 
 LOST = "lost"
 """The `kind` of a line on which the source admits to losing events; `value` is how many, if it says."""
 
 _WORKERS = 2
+_Result = TypeVar("_Result")
+
+
+def worked_ahead(chunks: Iterable[Chunk], work: Callable[[Chunk], _Result]) -> Iterator[_Result]:
+    """Work on chunks a little ahead, in other threads. Nothing is held back at a pause."""
+    waiting: deque[Future[_Result]] = deque()
+    with ThreadPoolExecutor(_WORKERS) as pool:
+        for chunk in chunks:
+            waiting.append(pool.submit(work, chunk))
+            while len(waiting) > (2 * _WORKERS if chunk.data else 0):
+                yield waiting.popleft().result()
+        while waiting:
+            yield waiting.popleft().result()
 
 
 class Evidence(NamedTuple):
@@ -109,14 +122,7 @@ class LineReader(Reader):
 
     def refined(self, chunks: Iterable[Chunk]) -> Iterator[Rows]:
         """The rows of each chunk, scanned a little ahead in other threads."""
-        waiting: deque[Future[Rows]] = deque()
-        with ThreadPoolExecutor(_WORKERS) as pool:
-            for chunk in chunks:
-                waiting.append(pool.submit(self._scanner.scan, chunk))
-                while len(waiting) > (2 * _WORKERS if chunk.data else 0):
-                    yield self._refined(waiting.popleft().result())
-            while waiting:
-                yield self._refined(waiting.popleft().result())
+        return map(self._refined, worked_ahead(chunks, self._scanner.scan))
 
     def feed(self, chunk: Chunk) -> pa.RecordBatch:
         """The events of one more chunk of a log that is still being written."""

@@ -30,7 +30,7 @@ from tracers.logs.columns import NUMBER_ROLES, TEXT_ROLES, Heading
 from tracers.logs.fields import UNREADABLE, note_of
 from tracers.logs.maps import MappedRange
 from tracers.logs.plain_rows import ENOUGH_FOR_A_LETTER, Cells, PlainRows
-from tracers.logs.reader import Evidence, Reader
+from tracers.logs.reader import Evidence, Reader, worked_ahead
 from tracers.logs.rows import Rows
 from tracers.logs.source import Chunk, Line
 
@@ -66,7 +66,7 @@ class TabularReader(Reader):
         self._comma_groups: bool | None = None
 
     def split(self, lines: pa.Array, first_line: int) -> Iterator[Cells]:
-        """The cells of those of a chunk's lines that surely are one row each. `records` gets what is not plain."""
+        """The cells of those of a chunk's lines that surely are one row each. It runs in other threads."""
         yield from ()
 
     @abstractmethod
@@ -88,11 +88,10 @@ class TabularReader(Reader):
     def read(self, chunks: Iterable[Chunk]) -> Iterator[pa.RecordBatch]:
         events: list[Event] = []
         plain: list[PlainRows] = []
-        for chunk in chunks:
-            if chunk.data:
-                found, records = self._divide(chunk)
-                plain += found
-                events += filter(None, map(self._event_or_fault, records))
+        for chunk, found, others in worked_ahead(chunks, self._divide):
+            unended = others[-1][0] if others and not chunk.data.endswith(b"\n") else None
+            events += filter(None, map(self._event_or_fault, self.records(others, unended)))
+            plain += found
             if len(events) + sum(len(some.line) for some in plain) >= (_BATCH_ROWS if chunk.data else 1):
                 yield self._batch(events, plain)
                 events, plain = [], []
@@ -101,18 +100,19 @@ class TabularReader(Reader):
         events += filter(None, map(self._event_or_fault, self.held_records()))
         yield self._batch(events, plain)
 
-    def _divide(self, chunk: Chunk) -> tuple[list[PlainRows], Iterator[Record]]:
-        """A chunk's plain rows, and the others."""
+    def _divide(self, chunk: Chunk) -> tuple[Chunk, list[PlainRows], list[Line]]:
+        """A chunk's plain rows, and its other lines."""
+        if not chunk.data:
+            return chunk, [], []
         lines = chunk.line_array()
-        unended = None if chunk.data.endswith(b"\n") else chunk.first_line + len(lines) - 1
-        split = self.split(lines, chunk.first_line) if len(lines) > _FEW_LINES and unended is None else ()
+        split = self.split(lines, chunk.first_line) if len(lines) > _FEW_LINES and chunk.data.endswith(b"\n") else ()
         plain = [PlainRows(cells, self._bases) for cells in split if cells.cells.keys() & {"kind", "is_write"}]
         is_left = np.ones(len(lines), bool)
         for some in plain:
             is_left[some.line - chunk.first_line] = False
         left = np.flatnonzero(is_left)
         texts = lines.take(to_arrow(left)).to_pylist()
-        return plain, self.records(zip((left + chunk.first_line).tolist(), texts, strict=True), unended)
+        return chunk, plain, list(zip((left + chunk.first_line).tolist(), texts, strict=True))
 
     def _batch(self, events: list[Event], plain: list[PlainRows]) -> pa.RecordBatch:
         self._settle_bases(events)

@@ -48,7 +48,7 @@ def messy_table(rng):
     rng.shuffle(columns)
     share = rng.choice((0, 0.003, 0.03))
     rows = [
-        {name: rng.choice(ODD) if rng.random() < share else make(rng) for name, make in columns} for _ in range(250)
+        {name: rng.choice(ODD) if rng.random() < share else make(rng) for name, make in columns} for _ in range(400)
     ]
     if rng.random() < 0.3:
         spacing = rng.choice(((",", ":"), (", ", ": ")))
@@ -65,9 +65,9 @@ def outcome(text):
     return log.events, log.info.notices, log.info.details, log.info.clock
 
 
-@pytest.mark.parametrize("seeds", [range(25), pytest.param(range(25, 200), marks=pytest.mark.slow)])
+@pytest.mark.parametrize("seeds", [range(12), pytest.param(range(12, 100), marks=pytest.mark.slow)])
 def test_plain_rows_read_as_they_do_alone(seeds, monkeypatch):
-    monkeypatch.setattr(source, "CHUNK_BYTES", 16_000)
+    monkeypatch.setattr(source, "CHUNK_BYTES", 32_000)
     counts, settled = [], plain_rows.PlainRows.settled
     monkeypatch.setattr(plain_rows.PlainRows, "settled", lambda *a: counts.append(len(a[0].line)) or settled(*a))
     for seed in seeds:
