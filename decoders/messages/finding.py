@@ -1,6 +1,5 @@
 """One pass over a capture that finds the messages of every declared queue."""
 
-from collections.abc import Iterator
 from functools import cache
 
 import numpy as np
@@ -74,14 +73,14 @@ class Finder:
         self._readers += (readers := [reader for reader in made if reader])
         return readers
 
-    def _wanting(self, target: Target) -> Iterator[Reader]:
-        if (offset := target.offset) is not None:
-            for reader in self._readers_of(target.device, target.space if target.layout else None):
-                if any(0 <= offset - start < size for start, size in reader.ranges):
-                    yield reader
+    def _wanting(self, target: Target) -> list[Reader]:
+        offset, readers = target.offset, self._readers_of(target.device, target.space if target.layout else None)
+        if offset is None:
+            return readers if target.is_pooled else []
+        return [reader for reader in readers if any(0 <= offset - start < size for start, size in reader.ranges)]
 
     def _read_accesses(self, group: int, batch: pa.RecordBatch, kinds: Numbers) -> None:
-        codes, targets = self._locate(batch)
+        codes, targets, offsets = self._locate.pooled(batch)
         wanted: dict[Reader, list[int]] = {}
         for code, target in enumerate(targets):
             for reader in self._wanting(target):
@@ -90,15 +89,16 @@ class Finder:
             return
         more = self._capture.read_group(group, ("width", "value"))
         (values, has_value), widths = to_numpy(more["value"]), to_numpy(more["width"])[0]
-        offsets = np.array([target.offset or 0 for target in targets], np.uint64)
         for reader, its_codes in wanted.items():
             is_wanted = np.zeros(len(targets) + 1, np.bool_)
             is_wanted[its_codes] = True
             rows = np.flatnonzero(is_wanted.take(codes) & has_value)
-            width = widths[rows]
-            width = np.where(width == 0, np.uint8(4), np.minimum(width, 8))
-            seq = rows + self._capture.group_starts[group]
-            self.found += reader.feed(Accesses(seq, kinds[rows] == WRITE, offsets[codes[rows]], width, values[rows]))
+            rows = rows[np.any([offsets[rows] - np.uint64(start) < size for start, size in reader.ranges], axis=0)]
+            if len(rows):
+                width = widths[rows]
+                width = np.where(width == 0, np.uint8(4), np.minimum(width, 8))
+                seq = rows + self._capture.group_starts[group]
+                self.found += reader.feed(Accesses(seq, kinds[rows] == WRITE, offsets[rows], width, values[rows]))
 
     def _read_events(self, group: int, batch: pa.RecordBatch, kinds: Numbers) -> None:
         wanted = kinds == _QUEUE
