@@ -4,13 +4,15 @@ from __future__ import annotations
 
 import os
 from collections.abc import Iterator, Sequence
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     import pandas as pd
     import pyarrow as pa
 
     from captures.progress import Progress
+    from register_db import Edit
+    from workbench.core.loading import DbArgument
     from workbench.core.run import RunData
     from workbench.tables.selection import Columns, Selection
 
@@ -25,10 +27,10 @@ class Tables:
     def _members(self) -> Sequence[RunData]:
         raise NotImplementedError
 
-    def _select(self, table: str, columns: Columns, where: str | None) -> Selection:
+    def _select(self, table: str, columns: Columns, where: str | None, **options: object) -> Selection:
         from workbench.tables.selection import Selection
 
-        return Selection(self._members(), table, columns, where, self._is_labelled)
+        return Selection(self._members(), table, columns, where, self._is_labelled, **options)
 
     def events(self, columns: Columns = None, where: str | None = None) -> pd.DataFrame:
         """One row an event. A device's fields and registers can be asked for as columns."""
@@ -65,6 +67,20 @@ class Tables:
     def jobs(self, columns: Columns = None, where: str | None = None) -> pd.DataFrame:
         """One row a submission: its queue, tasks, doorbell, completion and latency."""
         return self._select("jobs", columns, where).frame()
+
+    def survey(self, ram: str | None = None, columns: Columns = None, where: str | None = None) -> pd.DataFrame:
+        """One row a register, with its counts, values and likely roles. `ram` is like `0x40000000+0x10000000`."""
+        return self._select("survey", columns, where, ram=ram).frame()
+
+    def promote_surveyed(self, place: str | int, name: str, db: DbArgument = None, **options: Any) -> Edit:
+        """Keep what the survey says of a place, such as `ahci+0x138`, as a hypothesis. See `mmio survey --promote`.
+
+        `ram` is the survey's. Other options, such as `author` or `description`, go to the `Editor`.
+        """
+        from workbench.analysis.survey.suggestions import promote_finding
+        from workbench.analysis.survey.survey import Survey
+
+        return promote_finding(Survey(self._members(), options.pop("ram", None)), place, name, db, **options)
 
     def arrow(self, table: str = "events", columns: Columns = None, where: str | None = None) -> pa.RecordBatchReader:
         """Any of the tables as a stream of Arrow batches."""

@@ -6,13 +6,14 @@ from typing import Any
 
 import numpy as np
 
+from captures.arrays import text_codes
 from captures.errors import InputError
 from captures.events import KINDS
 from captures.progress import Progress
 from workbench.core.run import RunData
 from workbench.core.text import count_of
 
-__all__ = ["chip_text", "headline", "overview", "overview_rows"]
+__all__ = ["chip_text", "headline", "overview", "overview_rows", "pci_lines"]
 
 _DEVICES_SHOWN = 12
 
@@ -39,18 +40,24 @@ def overview(run: RunData, progress: Progress | None = None) -> dict[str, Any]:
     """A run's metadata and counts, as JSON holds them."""
     kinds = np.zeros(len(KINDS) + 1, np.int64)
     devices: Counter[str] = Counter()
-    named = 0
+    named, pci = 0, []
     if not run.is_program:
         from decoders.mmio.accesses import NAMING_COLUMNS, kind_codes
+        from decoders.mmio.pci import find_functions
+        from workbench.analysis.survey.devices import function_facts
 
+        regions: set[str] = set()
         for batch in run.capture.batches(NAMING_COLUMNS):
             if progress:
                 progress(int(kinds.sum()), len(run.capture))
             kinds += np.bincount(kind_codes(batch), minlength=len(kinds))
             codes, targets = run.locate(batch)
+            region, names = text_codes(batch["device"])
+            regions.update(names[code] for code in np.flatnonzero(np.bincount(region[codes >= 0])).tolist())
             for target, count in zip(targets, np.bincount(codes + 1, minlength=1)[1:].tolist(), strict=True):
                 devices[target.device] += count
                 named += count if target.register else 0
+        pci = function_facts(find_functions(run.capture), regions)
     try:
         tasks = len(run.task_set)
     except InputError:
@@ -70,6 +77,7 @@ def overview(run: RunData, progress: Progress | None = None) -> dict[str, Any]:
         "events": int(kinds.sum()),
         "kinds": {kind: count for kind, count in zip(KINDS, kinds.tolist(), strict=False) if count},
         "devices": dict(devices.most_common()),
+        "pci": pci,
         "named_accesses": named,
         "database_revision": run.db.revision,
         "notices": run.notices,
@@ -97,9 +105,24 @@ def overview_rows(facts: dict[str, Any], chip: str) -> Iterator[tuple[str, str]]
         )
         if len(devices) > _DEVICES_SHOWN:
             yield "device", f"and {len(devices) - _DEVICES_SHOWN:,} more; --format json has all"
+    yield from (("" if line[0] == " " else "pci", line) for line in pci_lines(facts["pci"]))
     if facts["tasks"]:
         yield "tasks", f"{facts['tasks']:,}"
     yield from _program_rows(facts["details"].get("program", {}))
+
+
+def pci_lines(functions: list[dict[str, Any]]) -> Iterator[str]:
+    """Each PCI function, with its BARs indented below it. The texts are not yet safe to print."""
+    for function in functions:
+        told = [f"{key} {function[key]}" for key in ("class", "driver") if function[key]]
+        yield "  ".join([function["slot"], function["id"] or "ids not seen", *told])
+        for bar in function["bars"]:
+            size = f"{bar['size']:#x} bytes" if bar["size"] else "size not seen"
+            at = " and then ".join(f"{base:#x}" for base in bar["bases"])
+            place = f"{size} at {'port ' * (bar['space'] == 'io')}{at}" if at else f"{size}, never mapped"
+            regions = f", {len(bar['regions'])} regions" * (len(bar["regions"]) > 1)
+            use = f": {bar['device']}{regions}" if bar["touched"] else ", never touched" * bool(at)
+            yield f"  {bar['name']}  {place}{use}"
 
 
 def _program_rows(program: dict[str, Any]) -> Iterator[tuple[str, str]]:

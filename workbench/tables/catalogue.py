@@ -5,7 +5,7 @@ from abc import ABC, abstractmethod
 from collections import deque
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
-from functools import cache, cached_property, lru_cache
+from functools import cache, cached_property, lru_cache, partial
 
 import numpy as np
 import pyarrow as pa
@@ -21,9 +21,17 @@ from register_db.model.definitions import DESCRIPTOR_SPACES
 from workbench.analysis.ane.dataflow import dataflow_table, layer_dataflow_table
 from workbench.analysis.ane.layers.table import layers_table
 from workbench.analysis.jobs import jobs_table
+from workbench.analysis.survey.survey import survey_table
 from workbench.analysis.unknowns.unnamed_bits import unknown_runs
 from workbench.core.event_columns import EVENT_COLUMNS, EVENT_TYPES, EventColumns, raw_columns
-from workbench.core.message_columns import MESSAGE_COLUMNS, MESSAGE_TYPES, held_fields, message_column, messages_of, payload_names
+from workbench.core.message_columns import (
+    MESSAGE_COLUMNS,
+    MESSAGE_TYPES,
+    held_fields,
+    message_column,
+    messages_of,
+    payload_names,
+)
 from workbench.core.run import RunData
 from workbench.where import EventFilter, MessageFilter, TableFilter, TaskFilter
 from workbench.where.filters import task_scope
@@ -298,23 +306,28 @@ def _writes_table(run: RunData) -> pa.Table:
     return pa.table(columns | {name: to_arrow(writes[name].view(np.uint64)) for name in ("addr", "value", "tag")})
 
 
-_COMPUTED: dict[str, Callable[[RunData], pa.Table]] = {
+_COMPUTED: dict[str, Callable[..., pa.Table]] = {
     "writes": _writes_table,
     "unknowns": unknown_runs,
     "dataflow": dataflow_table,
     "jobs": jobs_table,
+    "survey": survey_table,
     "layers": layers_table,
     "layer_dataflow": layer_dataflow_table,
 }
-_SOURCES: dict[str, Callable[[Sequence[RunData]], TableSource]] = {"events": _Events, "tasks": _Tasks, "messages": _Messages}
+_SOURCES: dict[str, Callable[[Sequence[RunData]], TableSource]] = {
+    "events": _Events,
+    "tasks": _Tasks,
+    "messages": _Messages,
+}
 TABLES = (*_SOURCES, *_COMPUTED)
 
 
-def source_of(table: str, runs: Sequence[RunData]) -> TableSource:
-    """The source of a table, by its name."""
+def source_of(table: str, runs: Sequence[RunData], **options: object) -> TableSource:
+    """The source of a table, by its name. `options` are the table's own, such as a survey's `ram`."""
     if table not in TABLES:
         hint = did_you_mean(table, TABLES) or f"; there are {', '.join(TABLES)}"
         raise InputError(f"there is no table {table!r}{hint}")
     if table in _COMPUTED:
-        return _Computed(runs, table, _COMPUTED[table])
+        return _Computed(runs, table, partial(_COMPUTED[table], **options))
     return _SOURCES[table](runs)

@@ -38,11 +38,12 @@ class Selection:
         columns: Columns = None,
         where: str | None = None,
         labelled: bool = False,
+        **options: object,
     ) -> None:
         self.runs = runs
         self.table = table
         self.where = where if where and where.strip() else None
-        self._source = source_of(table, runs)
+        self._source = source_of(table, runs, **options)
         self._constants = run_columns(runs, self._source.types)
         if self.where:
             self._source.narrow(self.where, self._constants)
