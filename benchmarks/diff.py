@@ -8,11 +8,14 @@ from pathlib import Path
 
 import numpy as np
 
-from benchmarks.harness import MMIO, Measured, report, run_command, scale_argument
+from benchmarks.harness import MMIO, Measured, report, run_command, run_python, scale_argument
 from captures.arrays import Numbers
+from captures.events import CaptureInfo
+from captures.schema import batch_from_rows
+from captures.store import write_capture
 
 EDITS = 100
-_ANE = 0x26A000000
+_ANE, _FRAME = 0x26A000000, 0x9E0000000
 _SLOTS, _STATUS, _SECOND_STATUS, _PLAIN = 0x1C25020, 0x1C24054, 0x1C24060, 0x1000
 _WRITE, _READ, _BUFFER, _WAIT, _DOUBLE_WAIT = range(5)
 _EVENTS_A_STEP = 2.0
@@ -79,9 +82,54 @@ def ours(a: Path, b: Path, repeats: int) -> tuple[Measured, int]:
     return measured, int(re.split(r"\s", measured.output)[0].replace(",", ""))
 
 
+def framebuffers(folder: Path, scale: float) -> None:
+    """Two logs that write a million distinct addresses once each, and differ in 100 values."""
+    count, logs = int(1e6 * scale), (folder / "frame-a.log", folder / "frame-b.log")
+    pixels = np.random.default_rng(1).integers(0, 1 << 24, count)
+    for path in logs:
+        with path.open("w") as log:
+            for pixel, value in enumerate(pixels.tolist()):
+                place = f"{_FRAME + 4 * pixel:#x} (frame[0], offset {4 * pixel:#x})"
+                log.write(f"[cpu0] [0xfffffe001387b1c0] MMIO: W.4   {place} = {value:#x}\n")
+        pixels[np.linspace(0, count - 1, EDITS).astype(int)] ^= 1
+    gnu, (found, changes) = run_command(["diff", *logs], 3, statuses=(1,)), ours(*logs, 3)
+    report(f"{count:,} distinct addresses: changes", f"{changes:,}", f"{EDITS}", changes == EDITS)
+    ratio = found.seconds / gnu.seconds
+    report(
+        f"  its time against GNU diff's {gnu.seconds:.2f} s", f"{found.seconds:.2f} s, {ratio:.1f}x", "4x", ratio <= 4
+    )
+    report("  its peak memory", f"{found.peak_mb:,.0f} MB", "600 MB", found.peak_mb < 600)
+
+
+def snapshots(folder: Path, scale: float) -> None:
+    """Two snapshots of random bytes that differ in 100 ranges, and two that differ throughout."""
+    rng, size = np.random.default_rng(1), int(scale * (16 << 20)) // 4096 * 4096
+    data = rng.integers(0, 256, size, np.uint8)
+    edited = data.copy()
+    for start in np.linspace(0, size - 1024, EDITS).astype(int) // 4 * 4:
+        edited[start : start + 256] ^= 0xFF
+    paths = [folder / f"ram-{name}.parquet" for name in "abc"]
+    for path, each in zip(paths, (data, edited, rng.integers(0, 256, size, np.uint8)), strict=True):
+        event = {"kind": "memory", "name": "ram", "addr": _FRAME, "value": size, "data": each.tobytes()}
+        write_capture(path, [batch_from_rows([event])], CaptureInfo("benchmark"))
+    pandas = run_python("import pandas", repeats=3)
+    for other, how, rows in ((paths[1], f"in {EDITS} ranges", EDITS), (paths[2], "throughout", 1)):
+        found, changes = ours(paths[0], other, 3)
+        report(
+            f"Two snapshots of {size / (1 << 20):.0f} MiB that differ {how}: rows",
+            f"{changes:,}",
+            f"{rows}",
+            changes == rows,
+        )
+        ratio = found.seconds / pandas.seconds
+        report("  its time against importing pandas", f"{found.seconds:.2f} s, {ratio:.1f}x", "3x", ratio <= 3)
+
+
 def main() -> None:
     scale = scale_argument(__doc__)
     with tempfile.TemporaryDirectory() as folder:
+        framebuffers(Path(folder), scale)
+        snapshots(Path(folder), scale)
         a, b = Path(folder, "a.log"), Path(folder, "b.log")
         steps = workload(int(1e6 * scale / _EVENTS_A_STEP * 1.12), 1)
         events = write_log(a, steps, 1)

@@ -6,9 +6,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from captures.arrays import Mask
+from captures.arrays import Mask, Numbers, factorize, rows_by_key
 from captures.errors import InputError
-from decoders.mmio.accesses import NAMING_COLUMNS, Locator, raw_places
+from decoders.mmio.accesses import NAMING_COLUMNS, Locator
 from decoders.mmio.address_map import AddressMap, Target
 from register_db.errors import did_you_mean
 from register_db.model.definitions import Device
@@ -36,7 +36,7 @@ class _Renamed(AddressMap):
     """Reads some devices as others: `pairs` has each as it is, and as it is to be."""
 
     def __init__(self, own: AddressMap, pairs: Sequence[tuple[_Seen, _Seen]]) -> None:
-        super().__init__(own.db, own.chip)
+        super().__init__(own.db, own.chip, own.regions)
         self._own, self._pairs = own, {old.name: (old, new) for old, new in pairs}
 
     def _region(self, region: str) -> str:
@@ -50,15 +50,23 @@ class _Renamed(AddressMap):
         return super().instance_named(self._region(region))
 
     def locate(self, region: str | None, addr: int | None, offset: int | None, name: str | None = None) -> Target:
+        return self._own.locate(*self._moved(region, addr, offset, name), name)
+
+    def room(self, region: str | None, addr: int | None, offset: int | None) -> int:
+        return min(self._own.room(region, addr, offset), self._own.room(*self._moved(region, addr, offset, None)))
+
+    def _moved(
+        self, region: str | None, addr: int | None, offset: int | None, name: str | None
+    ) -> tuple[str | None, int | None, int | None]:
         target = self._own.locate(region, addr, offset, name)
-        window = None if addr is None else self.window_at(addr)
+        window = None if addr is None else self._own.window_at(addr, region)
         if (pair := self._pairs.get(window.name if window else target.device)) is None:
-            return target
+            return region, addr, offset
         old, new = pair
         within = addr - window.base if window and addr is not None else target.offset
         if within is not None and new.base:
-            return super().locate(new.region, within - old.base + new.base, None, name)
-        return super().locate(new.name, None, None if within is None else within - old.base, name)
+            return new.region, within - old.base + new.base, None
+        return new.name, None, None if within is None else within - old.base
 
 
 def has_lone_devices(places: Places, used: Sequence[Mask]) -> bool:
@@ -76,17 +84,34 @@ def has_lone_devices(places: Places, used: Sequence[Mask]) -> bool:
     return any(all(devices(own) - devices(used[0] & other) for own in (used[0], other)) for other in used[1:])
 
 
+def _accesses(run: RunData) -> dict[str, list[tuple[str | None, Target, Numbers]]]:
+    """For each device, its targets with their regions in the log and their offsets."""
+    found: dict[str, list[tuple[str | None, Target, Numbers]]] = {}
+    for batch in () if run.is_program else run.capture.batches(NAMING_COLUMNS):
+        codes, targets, offsets = run.locate.pooled(batch)
+        rows = np.flatnonzero(codes >= 0)
+        for same in rows_by_key(rows, codes[rows]):
+            target, region, addr = (
+                targets[codes[same[0]]],
+                batch["device"][same[0]].as_py(),
+                batch["addr"][same[0]].as_py(),
+            )
+            window = None if addr is None else run.locate.address_map.window_at(addr, region)
+            entry = region, target, factorize(offsets[same])[1]
+            found.setdefault(window.name if window else target.device, []).append(entry)
+    return found
+
+
 def _devices(run: RunData) -> dict[str, _Seen]:
-    address_map, found = run.locate.address_map, dict[str, list[tuple[str | None, Target]]]()
-    batches = () if run.is_program else run.capture.batches(NAMING_COLUMNS)
-    for raw in dict.fromkeys(raw for batch in batches for raw in raw_places(batch)[1]):
-        target, window = address_map.locate(*raw), None if raw[1] is None else address_map.window_at(raw[1])
-        found.setdefault(window.name if window else target.device, []).append((raw[0], target))
-    devices = {}
-    for name, seen in found.items():
-        base = min((t.offset or 0 for _, t in seen if t.label.startswith(f"{name}@")), default=0) // _PAGE * _PAGE
-        registers = frozenset(t.label if t.offset is None else t.offset - base for _, t in seen)
-        devices[name] = _Seen(name, seen[0][0], base, registers, seen[0][1].layout is not None)
+    address_map, devices = run.locate.address_map, {}
+    for name, seen in _accesses(run).items():
+        lowest = (int(offsets.min()) for _, target, offsets in seen if target.label.startswith(f"{name}@"))
+        base = min(lowest, default=0) // _PAGE * _PAGE
+        registers: set[object] = set()
+        for _, target, offsets in seen:
+            is_placed = target.is_pooled or target.offset is not None
+            registers.update((offsets - np.uint64(base)).tolist() if is_placed else [target.label])
+        devices[name] = _Seen(name, seen[0][0], base, frozenset(registers), seen[0][1].layout is not None)
     others = (address_map.instance_named(region) for region in run.distinct_texts("device"))
     return {name: _Seen(name, name, 0, frozenset(), False) for name in others} | devices
 

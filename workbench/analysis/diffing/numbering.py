@@ -44,10 +44,10 @@ class Numbering:
 
     def access(self, side: int, kind: str, target: Target, width: int) -> int:
         """The number of a register, or of a pool of them."""
-        pooled = getattr(target, "is_pooled", False)
+        pooled = target.is_pooled
         # One chip's `table_base[0][0]` is another's `table_base[0]`.
         where = _FIRST_ELEMENT.sub("", target.label) if target.register else target.label
-        key = (kind, target.device, target.at(0).label if pooled else where, width, pooled)
+        key = (kind, target.device, where, width, pooled)
         if key not in self._numbers:
             place = Place(kind, target.device, target.label, target.block, (target.device,), width, is_pool=pooled)
             self._add(key, place)

@@ -42,13 +42,18 @@ class Side:
 def _number_rows(run: RunData, side: int, batch: pa.RecordBatch, values: Numbers, numbering: Numbering) -> Numbers:
     """Each row's place, or -1 for a task snapshot, which is compared as tasks. Lines get their `values` here."""
     kinds, widths = kind_codes(batch).astype(np.int64), to_numpy(batch["width"])[0]
-    located, targets = run.locate(batch)
+    located, targets, offsets = run.locate.pooled(batch)
     codes, distinct = factorize((located.astype(np.int64) << 11 | kinds << 8 | widths) | np.where(located < 0, -1, 0))
     known = [
         -1 if key < 0 else numbering.access(side, KINDS[key >> 8 & 7], targets[key >> 11], key & 255)
         for key in distinct.tolist()
     ]
     places: Numbers = np.array(known, np.int32)[codes]
+    rows = np.flatnonzero(np.array([key >= 0 and targets[key >> 11].is_pooled for key in distinct.tolist()])[codes])
+    if len(rows):
+        at, found = factorize(offsets[rows])
+        at, pairs = factorize(at.astype(np.int64) << 32 | places[rows])
+        places[rows] = numbering.in_pools(pairs & 0xFFFFFFFF, found[pairs >> 32])[at]
     rows = np.flatnonzero(located < 0)
     if len(rows):
         (device, devices), (name, names), (queue, queues) = (text_codes(batch[c]) for c in ("device", "name", "queue"))
