@@ -5,6 +5,7 @@ from __future__ import annotations
 import re
 from collections.abc import Callable
 from dataclasses import dataclass, field
+from difflib import get_close_matches
 from typing import Any, NamedTuple
 
 from tracers.hook.settings import Profile, Settings
@@ -78,6 +79,8 @@ class Plan:
     """Where they overlap, the later one gives the name."""
     interrupts: dict[int, str] = field(default_factory=dict)
     engines: list[FoundEngine] = field(default_factory=list)
+    nodes: dict[str, list[Region]] = field(default_factory=dict)
+    """All the ranges that the tree gives each recorded node."""
     compatible: dict[str, list[str]] = field(default_factory=dict)
     """What the tree says that each recorded node is."""
     shared: list[Region] = field(default_factory=list)
@@ -89,14 +92,14 @@ class Plan:
         engines = [node for node in _node(self.tree, _BUS) or () if _ENGINE.fullmatch(node.name)]
         chosen = engines if not settings.devices and not settings.ranges else []
         if chosen is engines and not engines:
-            self.notice(f"the device tree has no Neural Engine under {_BUS}")
+            self.notice(f"the device tree has no Neural Engine under {_BUS}{self._like('ane')}")
         for name in settings.devices:
             path = name if name.startswith("/") else f"{_BUS}/{name}"
             node = _node(self.tree, path)
             if node is None and path == f"{_BUS}/ane" and engines:
                 chosen += engines
             elif node is None:
-                self.notice(f"the device tree has no node {path}; skipped")
+                self.notice(f"the device tree has no node {path}; skipped{self._like(path)}")
             elif any(node is engine for engine in engines):
                 chosen.append(node)
             else:
@@ -108,8 +111,13 @@ class Plan:
         if unique:
             self._power([region for node in unique.values() for region in _regions_of(node)], settings.chip)
 
+    def _like(self, path: str) -> str:
+        names = [node.name for node in _node(self.tree, _BUS) or ()]
+        close = get_close_matches(path.rpartition("/")[2], names, cutoff=0.5)
+        return f" (it has {', '.join(close)})" if close else ""
+
     def _registers(self, node: Any) -> list[Region]:
-        regions = _regions_of(node)
+        regions = self.nodes[node.name] = _regions_of(node)
         if isinstance(kinds := getattr(node, "compatible", None), (list, str)):
             self.compatible[node.name] = [kinds] if isinstance(kinds, str) else list(map(str, kinds))
         if not regions:

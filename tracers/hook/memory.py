@@ -11,8 +11,10 @@ from typing import NamedTuple
 
 from tracers.hook.settings import FieldPlace, Profile
 
-__all__ = ["DeviceMemory", "Watch"]
+__all__ = ["RAM_TRACERS", "DeviceMemory", "Watch"]
 
+RAM_TRACERS = frozenset({"RAM-LOW", "RAM-HIGH"})
+"""The names under which m1n1 maps the guest's RAM, less the protected carve-outs."""
 _TABLE_CHUNK = 512
 _NEEDED = (
     "dart.control[0]",

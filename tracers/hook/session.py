@@ -20,7 +20,10 @@ from tracers.console import tell
 from tracers.hook.ane.direct import DirectPath
 from tracers.hook.ane.engine import Engine
 from tracers.hook.ane.firmware import FirmwarePath
+from tracers.hook.ane.paths import paths_of
 from tracers.hook.discovery import FoundEngine, Plan, soc_of, span_text
+from tracers.hook.dry_run import describe
+from tracers.hook.memory import RAM_TRACERS
 from tracers.hook.read_ahead import ReadAhead
 from tracers.hook.settings import Profile, Settings
 from tracers.hook.tap import Tap
@@ -29,7 +32,6 @@ from tracers.recorder import Recorder
 __all__ = ["Session", "load"]
 
 _SEAL = "import sys; from captures.recovery import seal; seal(sys.argv[1])"
-_RAM = frozenset({"RAM-LOW", "RAM-HIGH"})
 
 
 class _Followed(NamedTuple):
@@ -39,13 +41,19 @@ class _Followed(NamedTuple):
 
 def load(hv: Any, modes: type[IntEnum], bundle: Mapping[str, Any]) -> dict[str, Callable[..., None]]:
     """Start recording, or take over from an earlier load. Returns the functions for m1n1's shell."""
-    try:
-        if hv.started and hv.ctx is None:
-            tell("the guest is running; stop it with Ctrl-C, and load the script from that shell")
-        else:
-            Session(hv, bundle).start(modes)
-    except Exception as error:
-        tell(f"the hook could not be set up: {error!r}")
+
+    def attempt(step: Callable[[], None]) -> None:
+        try:
+            if hv.started and hv.ctx is None:
+                tell("the guest is running; stop it with Ctrl-C, and load the script from that shell")
+            else:
+                step()
+        except Exception as error:
+            tell(f"the hook could not be set up: {error!r}")
+
+    def start_recording() -> None:
+        """Record, after a dry run or `stop_recording()`."""
+        attempt(lambda: Session(hv, bundle).start(modes))
 
     def mark(text: str) -> None:
         """Put a note of your own into the capture."""
@@ -60,7 +68,37 @@ def load(hv: Any, modes: type[IntEnum], bundle: Mapping[str, Any]) -> dict[str, 
         if hasattr(hv, "mmio_workbench"):
             hv.mmio_workbench.close()
 
-    return {"mark": mark, "stop_recording": stop_recording}
+    if bundle["settings"]["dry_run"]:
+        attempt(partial(_dry_run, hv, bundle))
+    else:
+        start_recording()
+    return {"mark": mark, "start_recording": start_recording, "stop_recording": stop_recording}
+
+
+def _dry_run(hv: Any, bundle: Mapping[str, Any]) -> None:
+    settings, soc = Settings(**bundle["settings"]), soc_of(hv.adt)
+    chip = settings.chip or soc
+    known = "in the database" if soc in bundle["socs"] else "not in the database"
+    tell(f"dry run on {soc or 'an unknown chip'} ({known})" + f", with the offsets of {chip}" * (chip != soc))
+    notices: list[str] = []
+    plan = Plan(hv.adt, Profile(bundle["profiles"].get(chip, {})), notices.append)
+    plan.add(settings)
+    for line in describe(hv, plan, settings, _ignored(bundle, chip, plan)):
+        tell(line)
+    tell(f"would write {_free_path(settings.output, settings.overwrite)}")
+    for notice in dict.fromkeys(notices):
+        tell(f"notice: {notice}")
+    tell("nothing is recorded until you type start_recording() in m1n1's shell, which -S opens before the boot")
+
+
+def _ignored(bundle: Mapping[str, Any], chip: str | None, plan: Plan) -> list[tuple[int, int]]:
+    settings, engines = Settings(**bundle["settings"]), plan.engines
+    bases = {"ane": [found.base for found in engines], "dart": [dart for found in engines for dart in found.darts]}
+    named = bundle["ignored"].get(chip, [])
+    if settings.ignore and not named:
+        plan.notice(f"this chip has no register named {', '.join(settings.ignore)} to leave out")
+    places = [(base + offset, size) for space, offset, size in named for base in bases.get(space, [0])]
+    return places + [(start, size) for start, size in settings.ignore_ranges]
 
 
 class Session:
@@ -101,7 +139,7 @@ class Session:
             recorder.info.details["only_power_registers"] = [span_text(*window[:2]) for window in plan.shared]
         for region in plan.regions:
             tap.trace(region, reads=not settings.writes_only)
-        for start, size in self._ignored(plan.engines):
+        for start, size in _ignored(self._bundle, self._chip, plan):
             tap.ignore(start, size)
         handlers: dict[int, Callable[[int], object]] = {
             number: partial(recorder.interrupt, name=name, device=name) for number, name in plan.interrupts.items()
@@ -175,8 +213,7 @@ class Session:
     def _follow(self, found: FoundEngine) -> _Followed:
         reader = partial(_read_ram, self._hv, lambda text: engine.notice(text))
         engine: Engine = Engine(found.name, found.base, found.darts, self._profile, self.recorder, reader)
-        paths = [path(engine) for path in (DirectPath, FirmwarePath) if path.exists_on(self._profile)]
-        if not paths:
+        if not (paths := paths_of(engine)):
             engine.notice(
                 f"the database has no doorbells for {self._chip or 'this chip'}, so only accesses and interrupts are "
                 "recorded; `mmio hook --chip` tries another chip's offsets"
@@ -186,14 +223,6 @@ class Session:
     def _forget_memory(self) -> None:
         for engine, _ in self.followed.values():
             engine.memory.forget()
-
-    def _ignored(self, engines: list[FoundEngine]) -> list[tuple[int, int]]:
-        bases = {"ane": [found.base for found in engines], "dart": [dart for found in engines for dart in found.darts]}
-        named = self._bundle["ignored"].get(self._chip, [])
-        if self.settings.ignore and not named:
-            self.recorder.notice(f"this chip has no register named {', '.join(self.settings.ignore)} to leave out")
-        places = [(base + offset, size) for space, offset, size in named for base in bases.get(space, [0])]
-        return places + [(start, size) for start, size in self.settings.ignore_ranges]
 
     def _open_recorder(self) -> Recorder:
         settings = self.settings
@@ -246,7 +275,7 @@ def _read_ram(hv: Any, notice: Callable[[str], None], addr: int, size: int) -> b
     """
     stop = addr
     for zone, tracers in hv.mmio_maps.overlaps(range(addr, addr + size)):
-        if zone.start > stop or _RAM.isdisjoint(tracers):
+        if zone.start > stop or RAM_TRACERS.isdisjoint(tracers):
             break
         stop = min(zone.stop, addr + size)
     if stop < addr + size:

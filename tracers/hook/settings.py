@@ -30,6 +30,8 @@ class Settings:
     max_snapshot: int = MAX_SNAPSHOT
     read_ahead: bool = True
     """Whether to read m1n1's serial port in larger pieces than m1n1 does."""
+    dry_run: bool = False
+    """Whether to say what would be recorded, and wait for `start_recording()`."""
     sealer: str | None = None
     """An interpreter that has mmio-workbench, to seal the capture at the end."""
 

@@ -38,6 +38,10 @@ def hook(
     no_read_ahead: Annotated[
         bool, typer.Option("--no-read-ahead", help="Leave the serial port to m1n1's own, slower reads.")
     ] = False,
+    dry_run: Annotated[
+        bool,
+        typer.Option("--dry-run", help="Have the script say what it would record, and wait for start_recording()."),
+    ] = False,
     label: LabelOption = None,
     db: DbOption = None,
     force: ForceOption = False,
@@ -67,7 +71,11 @@ def hook(
         chip=chip,
         max_snapshot=max_snapshot << 20,
         read_ahead=not no_read_ahead,
+        dry_run=dry_run,
         sealer=sys.executable,
     )
     sys.stdout.write(hook_script(load(db), settings))
-    warn(f"load this script with run_guest.py -m; it records into {output.absolute()}")
+    if dry_run:
+        warn("load this script with run_guest.py -S -m; it says what it would record")
+    else:
+        warn(f"load this script with run_guest.py -m; it records into {output.absolute()}")

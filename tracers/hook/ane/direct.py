@@ -30,6 +30,8 @@ class _Submission:
 class DirectPath:
     """Follows one engine's task manager."""
 
+    name = "direct"
+
     def __init__(self, engine: Engine) -> None:
         self._engine = engine
         self._profile = engine.profile

@@ -22,6 +22,8 @@ _NEEDED = (*_HALVES, "fw.stage", "fw.doorbell", "fw.pending", "command.id", "cha
 class FirmwarePath:
     """Follows one engine's firmware."""
 
+    name = "firmware"
+
     def __init__(self, engine: Engine) -> None:
         self._engine = engine
         self._profile = engine.profile
