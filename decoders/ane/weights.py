@@ -15,10 +15,11 @@ from numpy.typing import ArrayLike, NDArray
 
 from captures.errors import InputError
 from decoders.ane.activation import TABLE_BYTES, ActivationTable, Floats, decode_table, fit_table
-from decoders.ane.operands import Operands
+from decoders.ane.operands import CONSTANTS_SLOT, Operands
 from decoders.ane.programs import Program
 
 __all__ = [
+    "ConstantOperand",
     "Constants",
     "Kernel",
     "KernelLayout",
@@ -30,7 +31,7 @@ __all__ = [
     "task_error",
 ]
 
-Bytes = bytes | bytearray | NDArray[np.uint8]
+Bytes = bytes | bytearray | memoryview | NDArray[np.uint8]
 
 _FETCH = 64
 """A core's weights are padded to a multiple of this many bytes."""
@@ -214,6 +215,45 @@ class KernelLayout:
                     first += count
 
 
+class ConstantOperand(NamedTuple):
+    """A task's first or second input that lies among the constants, such as a gain and an offset for each channel."""
+
+    task: int
+    position: int
+
+    def __str__(self) -> str:
+        return f"task{self.task}.input{'2' * self.position}"
+
+    def is_in(self, operands: Operands) -> bool:
+        """Whether the program has it."""
+        slots = (operands.src, operands.src2)[self.position].slot
+        return self.task < len(operands) and slots.at(self.task) == CONSTANTS_SLOT
+
+    def shape(self, operands: Operands) -> tuple[int, ...]:
+        """NCHW, as it is stored."""
+        one = (operands[self.task].src, operands[self.task].src2)[self.position]
+        if None in one.shape or (one.type, one.interleave, one.depth) != ("fp16", 1, 1):
+            raise task_error(self.task, "its constant input is not known to be a plain fp16 tensor")
+        return tuple(size or 0 for size in (one.groups, one.channels, one.height, one.width))
+
+    def checked(self, operands: Operands, given: ArrayLike) -> Floats:
+        """A user's array as fp16, if it has this shape."""
+        array, shape = as_array(given, str(self)), self.shape(operands)
+        if array.shape != shape:
+            raise InputError(f"{self} is {shape_text(shape)}, but what is given is {shape_text(array.shape)}")
+        return as_fp16(array, f"numbers of {self}")
+
+    def view(self, operands: Operands, buffer: Bytes) -> Floats:
+        """Its elements in the constants."""
+        one, shape = (operands[self.task].src, operands[self.task].src2)[self.position], self.shape(operands)
+        if one.base is None or one.extent is None or one.base + one.extent > len(buffer):
+            raise task_error(self.task, "its constant input is not in the file")
+        if prod(shape) > one.extent:
+            raise task_error(self.task, "the elements of its constant input overlap")
+        strides = [stride or 0 for stride in (one.group_stride, one.plane_stride, one.row_stride)]
+        return np.ndarray(shape, "<f2", buffer, one.base, (*strides, 2))
+
+
 class Constants:
     """The weights and tables in a program's file, or in `data` given in its place. Nothing is read until asked for."""
 
@@ -226,6 +266,20 @@ class Constants:
         if self._given is not None:
             return self._given
         return self._program.constants() if self._program else b""
+
+    @cached_property
+    def tensors(self) -> slice:
+        """The part of `data` that holds constant inputs. From H16 a section of weights may come before it."""
+        start = 0
+        for section in self._program.container.constant_sections if self._program else ():
+            if (section.segment, section.name) == ("__TEXT", "__const"):
+                return slice(start, start + section.size)
+            start += section.size
+        return slice(start, None)
+
+    def operand(self, operand: ConstantOperand, data: bytearray | None = None) -> Floats:
+        """A constant input's elements. With a copy of `data`, writing to them changes that."""
+        return operand.view(self._operands, memoryview(self.data if data is None else data)[self.tensors])
 
     def layout(self, task: int) -> KernelLayout:
         """Where a task's weights lie in `data`."""

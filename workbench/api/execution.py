@@ -40,12 +40,12 @@ def run_machine(
     tasks: Iterable[int],
 ) -> Results:
     """Its outputs by name, and the results of some of its tasks."""
-    kernels, functions = given_by_task(run, weights)
+    given = given_by_task(run, weights)
     stored = constants_of(run) if constants is None else Constants(run.operands, None, bytes(constants))
     with naming_file(run):
         if strays := [t for t in tasks if not isinstance(t, Integral) or not 0 <= t < len(machine.steps)]:
             raise InputError(f"there is no task {strays[0]!r}; its tasks are 0 to {len(machine.steps) - 1}")
-        return machine.run(inputs, stored, kernels, functions, frozenset(tasks))
+        return machine.run(inputs, stored, *given, frozenset(tasks))
 
 
 def execute(
@@ -61,8 +61,8 @@ def execute(
     """Compute a program from its decoded fields, and give its outputs as NCHW arrays.
 
     `inputs` is a list in the container's order, or by rising slot; or a dictionary by name or slot. `weights` has
-    entries such as `layer3.weights`, `layer3.bias` and `task7.table`, or names an `.npz` of them. `constants` stands
-    for all those in the file. With `tasks`, the list has those tasks' results instead of the outputs.
+    entries such as `layer3.weights`, `layer3.bias`, `task7.table` and `task7.input2`, or names an `.npz` of them.
+    `constants` stands for all those in the file. With `tasks`, the list has those tasks' results instead.
     """
     if isinstance(run_or_path, RunData):
         if chip is not None or db is not None:

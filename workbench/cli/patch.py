@@ -23,7 +23,7 @@ def _read_weights(options: Sequence[str]) -> dict[str, Any]:
 
     arrays: dict[str, Any] = {}
     for option in options:
-        if match := re.fullmatch(r"((?:layer)?[0-9]+(?:\.\w+)?)=(.+)", option):
+        if match := re.fullmatch(r"((?:layer|task)?[0-9]+(?:\.\w+)?)=(.+)", option):
             arrays[match[1]] = read_array(match[2])
         elif option.lower().endswith(".npy"):
             raise InputError(f"say which layer it is for, as in --weights 0={option}", option)

@@ -11,11 +11,11 @@ from captures.errors import InputError
 from decoders.ane.activation import Floats
 from decoders.ane.container import Container
 from decoders.ane.execution.arithmetic import Cores
-from decoders.ane.execution.memory import CONSTANTS, Memory, buffer_sizes, place_name
+from decoders.ane.execution.memory import Memory, buffer_sizes, place_name
 from decoders.ane.execution.ports import Inputs, find_ports, match_inputs, nchw
 from decoders.ane.execution.steps import Step, in_task, plan_steps
-from decoders.ane.operands import Operands
-from decoders.ane.weights import Constants, Kernel, KernelLayout, checked_kernel, kernel_shape
+from decoders.ane.operands import CONSTANTS_SLOT, Operands
+from decoders.ane.weights import ConstantOperand, Constants, Kernel, KernelLayout, checked_kernel, kernel_shape
 
 __all__ = ["Function", "Machine", "Results"]
 
@@ -41,10 +41,8 @@ class Machine:
         views = [view for step in self.steps for tensor in (*step.sources, step.result) for view in tensor.views]
         buffer_sizes(views)
         written = {view.slot for step in self.steps for view in step.result.views}
-        if CONSTANTS in written:
+        if CONSTANTS_SLOT in written:
             raise InputError("its tasks write to the slot of its constants")
-        if container and len(container.constant_sections) > 1 and any(view.slot == CONSTANTS for view in views):
-            raise InputError("its tasks read a tensor from one of several sections of constants, which is not modelled")
         slots = {step.task: operands.weights.slot.at(step.task) for step in self.steps if step.is_convolution}
         self._computed = {task: slot for task, slot in slots.items() if slot is not None and slot in written}
         """The tasks whose weights an earlier task writes, each with their slot."""
@@ -57,18 +55,22 @@ class Machine:
         constants: Constants,
         kernels: Mapping[int, Kernel],
         functions: Mapping[int, Function],
+        operands: Mapping[ConstantOperand, Floats],
         keep: frozenset[int] = frozenset(),
     ) -> Results:
         """Compute the outputs, and keep the results of some tasks.
 
-        `kernels` and `functions`, by task, take the place of the weights and activation tables among the constants.
+        `kernels` and `functions`, by task, and `operands` take the place of what is among the constants.
         """
         arrays = match_inputs(self.inputs, inputs)
         weights = dict(self._weights(constants, kernels))
         tables = dict(self._tables(constants, functions))
         memory = Memory(self._sizes)
-        if CONSTANTS in self._sizes:
-            memory.load(CONSTANTS, constants.data)
+        if CONSTANTS_SLOT in self._sizes:
+            memory.load(CONSTANTS_SLOT, constants.data[constants.tensors])
+        for (task, position), array in operands.items():
+            view = self.steps[task].sources[position].views[0]
+            memory.write(view, array.reshape(view.shape))
         for port, array in zip(self.inputs, arrays, strict=True):
             memory.write(port.view, array)
         result, kept = np.empty(0), {}

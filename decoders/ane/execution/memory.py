@@ -10,7 +10,6 @@ from numpy.typing import DTypeLike, NDArray
 from captures.errors import InputError
 
 __all__ = [
-    "CONSTANTS",
     "L2",
     "MAX_ELEMENTS",
     "MAX_MEMORY_BYTES",
@@ -23,8 +22,6 @@ __all__ = [
 
 L2 = -1
 """Stands where a buffer has its slot."""
-CONSTANTS = 1
-"""The slot in which tasks find the tensors that are part of the program."""
 MAX_ELEMENTS = 1 << 27
 MAX_MEMORY_BYTES = 1 << 30
 TYPES: dict[str, np.dtype[Any]] = {"fp16": np.dtype("<f2"), "int8": np.dtype("i1"), "uint8": np.dtype("u1")}

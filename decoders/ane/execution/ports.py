@@ -10,8 +10,9 @@ from numpy.typing import ArrayLike, NDArray
 
 from captures.errors import InputError
 from decoders.ane.container import Container, Tensor
-from decoders.ane.execution.memory import CONSTANTS, L2, MAX_ELEMENTS, TYPES, Memory, View, buffer_sizes
+from decoders.ane.execution.memory import L2, MAX_ELEMENTS, TYPES, Memory, View, buffer_sizes
 from decoders.ane.execution.steps import Step
+from decoders.ane.operands import CONSTANTS_SLOT
 from decoders.ane.weights import as_array, as_fp16
 
 __all__ = ["Inputs", "Port", "find_ports", "match_inputs", "nchw"]
@@ -60,7 +61,7 @@ def find_ports(
     if any(buffer.kind == "output" for buffer in buffers.values()):
         slots = [{slot for slot, buffer in buffers.items() if buffer.kind == kind} for kind in ("input", "output")]
     else:
-        slots = [reads.keys() - writes.keys() - {CONSTANTS}, unread]
+        slots = [reads.keys() - writes.keys() - {CONSTANTS_SLOT}, unread]
     tensors = {slot: tensor for slot, (_, _, tensor) in buffers.items() if tensor and tensor.axes == "nchw"}
     if len({tensor.name for tensor in tensors.values()}) < len(tensors):
         raise InputError("two of the container's tensors have the same name")

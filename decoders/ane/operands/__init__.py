@@ -14,6 +14,7 @@ from decoders.ane.task_set import TaskSet
 from register_db import Chip, Database
 
 __all__ = [
+    "CONSTANTS_SLOT",
     "SLOT_COLUMNS",
     "Operands",
     "Operation",
@@ -29,7 +30,8 @@ __all__ = [
 
 SLOT_COLUMNS = ("src_slot", "src2_slot", "dst_slot", "weights_slot", "table_slot")
 
-_CONSTANTS_SLOT = 1
+CONSTANTS_SLOT = 1
+"""Where tasks find the tensors that are part of the program."""
 
 
 class Operands:
@@ -58,12 +60,12 @@ class Operands:
     def _is_constant(self, slot: Figure) -> Figure:
         """Slot 1 holds the constants. From H16 a section of weights has a slot of its own, after the tensors'."""
         if self.fields.place("header.kernel_slot0"):
-            return slot.combine(_CONSTANTS_SLOT, np.equal)
+            return slot.combine(CONSTANTS_SLOT, np.equal)
         stream = self.fields.tasks.stream
         highest = np.zeros(int(stream.max(initial=0)) + 1, np.int64)
         for tensor in (self.src, self.src2, self.dst):
             np.maximum.at(highest, stream, tensor.slot.filled(0))
-        return slot.map(lambda slots: (slots == _CONSTANTS_SLOT) | (slots > highest[stream]))
+        return slot.map(lambda slots: (slots == CONSTANTS_SLOT) | (slots > highest[stream]))
 
     def __len__(self) -> int:
         return len(self.fields.tasks)

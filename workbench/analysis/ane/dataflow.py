@@ -20,7 +20,7 @@ from workbench.analysis.ane.layers.graph import find_layers
 from workbench.analysis.ane.layers.table import layers_table
 from workbench.core.run import RunData
 
-__all__ = ["SUMMED", "dataflow_table", "dataflow_totals", "layer_dataflow_table", "ranking"]
+__all__ = ["SUMMED", "dataflow_table", "dataflow_totals", "layer_dataflow_table", "ranking", "task_figures"]
 
 SUMMED = (
     *("macs", "weight_bytes", "input_bytes", "output_bytes", "dram_bytes"),
@@ -44,7 +44,8 @@ def _stored_bytes(tensor: TensorColumns) -> Figure:
     return pitch.combine(row, np.maximum) * counts[0] * counts[1] * counts[2] * counts[3]
 
 
-def _figures(operands: Operands) -> dict[str, Figure]:
+def task_figures(operands: Operands) -> dict[str, Figure]:
+    """Each task's work and bytes, by the names of the table's columns."""
     tensors = operands.src, operands.src2, operands.dst
     weights = operands.weights.bytes + operands.table.bytes
     useful = operands.weights.useful_bytes + operands.table.bytes
@@ -82,7 +83,7 @@ def _ratio(above: Figure, below: Figure) -> pa.Array:
 def _columns(run: RunData, gather: Callable[[Figure, np.ufunc], Figure]) -> dict[str, pa.Array]:
     """`gather` turns the figures of tasks into those of rows, given how to combine two."""
     operands = run.operands
-    of_tasks = _figures(operands)
+    of_tasks = task_figures(operands)
     figures = {name: gather(figure, np.add if name in SUMMED else np.maximum) for name, figure in of_tasks.items()}
     places = {name: gather(bits, np.bitwise_or) for name, bits in _places(operands, of_tasks["weight_bytes"]).items()}
     generation = run.chip.generation

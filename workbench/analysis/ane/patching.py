@@ -1,6 +1,5 @@
 """What some edits make of a program: the new file's bytes, and every field that differs."""
 
-import re
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from typing import Any, NamedTuple
 
@@ -15,7 +14,6 @@ from decoders.ane.patching.tasks import FieldChange, changed_fields, edit_task
 from decoders.ane.programs import Program
 from register_db import Value
 from register_db.model.definitions import DESCRIPTOR_SPACES
-from workbench.analysis.ane.weights import LayerWeights, layer_numbered
 from workbench.core.run import RunData
 from workbench.core.text import count_of
 
@@ -24,7 +22,6 @@ __all__ = ["NewWeights", "Patch", "TaskEdit", "chosen_tasks", "make_patch", "pro
 NewWeights = Mapping[Any, ArrayLike]
 """Arrays by a layer's number, or by the names that `mmio weights` gives them."""
 
-_WEIGHTS_KEY = re.compile(r"(?:layer)?([0-9]{1,9})(?:\.(weights|bias))?")
 _SLOT_FIELDS = ("src_slot", "src2_slot", "dst_slot", *(f"kernel_slot{number}" for number in range(4)))
 
 
@@ -103,7 +100,11 @@ def _make(run: RunData, program: Program, edits: Iterable[TaskEdit], converts: b
         notices += assumed
         for change in changed_fields(framing, layouts, before, after):
             changes.setdefault(change, []).append(number)
-    stream, constants = EditedStream(tasks, edited), _with_weights(run, program, weights, notices)
+    stream, constants = EditedStream(tasks, edited), None
+    if weights:
+        from workbench.analysis.ane.weights import replaced_constants  # finding layers is slow to import
+
+        constants = replaced_constants(run, weights, notices)
     data = (driver_file if converts else same_kind_of_file)(program, stream, constants)
     if moves:
         notices.append("the Linux driver has outputs before inputs, so the tasks' slots are renumbered")
@@ -127,23 +128,3 @@ def _moved_slots(run: RunData, header: Sequence[int], moves: Mapping[int, int]) 
             slot = placed.raw(header[placed.addr // 4])
             found += assignments(run.db, run.chip, placed.name, moves.get(slot, slot))
     return found
-
-
-def _with_weights(run: RunData, program: Program, weights: NewWeights, notices: list[str]) -> bytes | None:
-    """The constants with some layers' weights or biases replaced. What isn't given stays as it is."""
-    given: dict[int, dict[str, Any]] = {}
-    for key, array in weights.items():
-        if match := _WEIGHTS_KEY.fullmatch(str(key)):
-            given.setdefault(int(match[1]), {})[match[2] or "weights"] = array
-        elif not str(key).endswith(".table"):
-            raise InputError(f"weights are named by a layer's number, or as layer3.weights or layer3.bias, not {key!r}")
-        else:
-            notices.append(f"{key} is left as it is: activation tables are not replaced")
-    if not given:
-        return None
-    constants = bytearray(program.constants())
-    for number, parts in given.items():
-        layer = LayerWeights(run, layer_numbered(run, number))
-        layer.write(constants, layer.read()._replace(**parts))
-        notices.append(f"layer {number} has new {' and '.join(parts)}")
-    return bytes(constants)

@@ -12,15 +12,25 @@ import numpy as np
 
 from captures.errors import InputError
 from decoders.ane.activation import FUNCTIONS, ActivationTable, Floats, decode_table
-from decoders.ane.weights import Constants, Kernel, checked_kernel, kernel_shape
+from decoders.ane.weights import ConstantOperand, Constants, Kernel, checked_kernel, kernel_shape
 from register_db.errors import did_you_mean
 from workbench.analysis.ane.layers.graph import find_layers
 from workbench.analysis.ane.layers.model import Layer
 from workbench.core.run import RunData
 
-__all__ = ["LayerWeights", "Spread", "constants_of", "given_by_task", "layer_numbered", "naming_file", "table_of"]
+__all__ = [
+    "LayerWeights",
+    "Spread",
+    "constants_of",
+    "given_by_task",
+    "layer_numbered",
+    "naming_file",
+    "replaced_constants",
+    "table_of",
+]
 
-_KEY = re.compile(r"layer([0-9]{1,9})\.(weights|bias)|task([0-9]{1,9})\.table")
+_KEY = re.compile(r"layer([0-9]{1,9})\.(weights|bias)|task([0-9]{1,9})\.(table|input2?)")
+_LAYER_KEY = re.compile(r"(?:layer)?([0-9]{1,9})(?:\.(weights|bias))?")
 _constants: WeakKeyDictionary[RunData, Constants] = WeakKeyDictionary()
 
 
@@ -87,6 +97,8 @@ class LayerWeights:
         self.has_weights = bool(self._slices)
         self.has_bias = any(op.bias.at(part.task) for part in self._slices)
         self.table_tasks = [task for task in layer.tasks if table.where.at(task) != "none"]
+        inputs = (ConstantOperand(task, position) for task in layer.tasks for position in (0, 1))
+        self.constant_operands = [each for each in inputs if each.is_in(run.operands)]
 
     @cached_property
     def _channels(self) -> dict[int, slice]:
@@ -141,22 +153,36 @@ def _bytes(kernel: Kernel) -> list[bytes]:
     return [part.tobytes() for part in kernel if part is not None]
 
 
-def given_by_task(run: RunData, arrays: Mapping[str, Any]) -> tuple[dict[int, Kernel], dict[int, Any]]:
-    """Entries such as `layer3.weights`, `layer3.bias` and `task7.table`, as each task's kernel and activation."""
-    kernels: dict[int, Kernel] = {}
-    functions = {}
+class Given(NamedTuple):
+    """What a user gives in place of the constants: by task, kernels and activations, and constant inputs."""
+
+    kernels: dict[int, Kernel]
+    functions: dict[int, Any]
+    operands: dict[ConstantOperand, Floats]
+
+
+def given_by_task(run: RunData, arrays: Mapping[str, Any]) -> Given:
+    """Entries such as `layer3.weights`, `layer3.bias`, `task7.table` and `task7.input2`, checked."""
+    given = Given({}, {}, {})
     for key, value in arrays.items():
         if not (match := _KEY.fullmatch(str(key))):
-            raise InputError(f"weights are named as layer3.weights, layer3.bias or task7.table, not {key!r}", run.name)
-        if match[3]:
+            names = "layer3.weights, layer3.bias, task7.table or task7.input2"
+            raise InputError(f"weights are named as {names}, not {key!r}", run.name)
+        if match[4] == "table":
             with naming_file(run, f"task {int(match[3])}"):
-                functions[int(match[3])] = _function(run, int(match[3]), value)
+                given.functions[int(match[3])] = _function(run, int(match[3]), value)
+        elif match[4]:
+            operand = ConstantOperand(int(match[3]), match[4] == "input2")
+            with naming_file(run):
+                if not operand.is_in(run.operands):
+                    raise InputError(f"{key} is given, but no such input lies among the constants")
+                given.operands[operand] = operand.checked(run.operands, value)
         elif match[2] == "weights":
             kernel = Kernel(value, arrays.get(f"layer{match[1]}.bias"))
-            kernels |= LayerWeights(run, layer_numbered(run, int(match[1]))).split(kernel)
+            given.kernels.update(LayerWeights(run, layer_numbered(run, int(match[1]))).split(kernel))
         elif f"layer{match[1]}.weights" not in arrays:
             raise InputError(f"{key} is given without layer{match[1]}.weights", run.name)
-    return kernels, functions
+    return given
 
 
 def _function(run: RunData, task: int, table: Any) -> Any:
@@ -169,3 +195,27 @@ def _function(run: RunData, task: int, table: Any) -> Any:
     return (
         table if callable(table) else decode_table(table if isinstance(table, bytes) else np.asarray(table).tobytes())
     )
+
+
+def replaced_constants(run: RunData, weights: Mapping[Any, Any], notices: list[str]) -> bytes | None:
+    """The constants with some weights, biases or constant inputs replaced. What isn't given stays as it is."""
+    given: dict[int, dict[str, Any]] = {}
+    inputs = given_by_task(run, {key: array for key, array in weights.items() if ".input" in str(key)}).operands
+    for key, array in weights.items():
+        if match := _LAYER_KEY.fullmatch(str(key)):
+            given.setdefault(int(match[1]), {})[match[2] or "weights"] = array
+        elif str(key).endswith(".table"):
+            notices.append(f"{key} is left as it is: activation tables are not replaced")
+        elif ".input" not in str(key):
+            raise InputError(f"weights are named by a layer's number, or as layer3.weights or layer3.bias, not {key!r}")
+    if not (given or inputs):
+        return None
+    constants = bytearray(constants_of(run).data)
+    for operand, array in inputs.items():
+        constants_of(run).operand(operand, constants)[...] = array
+        notices.append(f"{operand} is new")
+    for number, parts in given.items():
+        layer = LayerWeights(run, layer_numbered(run, number))
+        layer.write(constants, layer.read()._replace(**parts))
+        notices.append(f"layer {number} has new {' and '.join(parts)}")
+    return bytes(constants)

@@ -49,6 +49,8 @@ def _cluster(layers: list[Layer], shapes: dict[int, str]) -> _Cluster:
         for source in layer.sources:
             if source.layer is not None:
                 name, text = f"layer{source.layer}", f"layer {source.layer}"
+            elif source.is_constant:
+                name, text = f"constants{layer.number}", "constants"
             elif source.slot is not None:
                 name, text = f"input{layer.stream}_{source.slot}", f"input: slot {source.slot}"
             else:

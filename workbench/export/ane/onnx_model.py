@@ -1,6 +1,7 @@
 """A network as an ONNX model. This is the only module that needs the `onnx` extra, with the two below it."""
 
 from collections.abc import Sequence
+from contextlib import suppress
 from itertools import groupby
 
 import numpy as np
@@ -10,7 +11,7 @@ from onnx import TensorProto
 from captures.errors import InputError
 from workbench.analysis.ane.layers.graph import find_layers
 from workbench.analysis.ane.layers.model import ORIGIN, Layer, Shape, Source
-from workbench.analysis.ane.weights import LayerWeights
+from workbench.analysis.ane.weights import LayerWeights, constants_of
 from workbench.core.run import RunData
 from workbench.core.text import printable
 from workbench.export.ane.onnx_graph import Inexpressible, OnnxGraph
@@ -129,13 +130,25 @@ class _Writer:
             maker = self._layers[source.layer]
             key: object = source.layer
             name, shape, element = f"layer{source.layer}", maker.out_shape, maker.operation.out_element
+        elif source.is_constant and (constant := self._constant(layer, source)):
+            return constant
         elif source.slot is not None:
-            key, name = (layer.stream, source._replace(role="")), f"slot{source.slot}"
+            key = layer.stream, source._replace(role="")
+            name = f"layer{layer.number}.{source.role}" if source.is_constant else f"slot{source.slot}"
         else:
             key, name = (layer.number, source.role), f"layer{layer.number}.unknown_{source.role}"
         if key not in self._inputs:
             self._inputs[key] = self.graph.input(name, dims_of(shape), _ELEMENTS.get(element or "", _HALF))
         return self._inputs[key]
+
+    def _constant(self, layer: Layer, source: Source) -> str | None:
+        """An operand that is in the file, if one task reads all of it."""
+        with suppress(InputError):
+            if len(found := LayerWeights(self._run, layer).constant_operands) == 1:
+                array = constants_of(self._run).operand(found[0])
+                if list(array.shape) == dims_of(source.shape):
+                    return self.graph.constant(source.role, array)
+        return None
 
     def _view(self, value: str, source: Source) -> str:
         """As much of a layer's output as an operand takes, in the operand's shape."""

@@ -94,6 +94,10 @@ def compute(graph: OnnxGraph, layer: Layer, operands: list[str], parameters: Cal
         return graph.add("Expand", first, graph.indexes("shape", dims_of(layer.out_shape)))
     if op in _PAIRWISE:
         return graph.add(_PAIRWISE[op], *operands)
+    if op == "gain_offset" and len(operands) == 2 and does.pre_scale == 1:
+        rows = axis_numbers(layer.in_shape, ["height"])[0]
+        offset, gain = (graph.add("Gather", operands[1], graph.indexes("row", [row]), axis=rows) for row in (0, 1))
+        return graph.add("Mul", graph.add("Sub" if does.subtracts_offset else "Add", first, offset), gain)
     if op in _REDUCTIONS and len(operands) == 1:
         return graph.add(_REDUCTIONS[op], first, graph.indexes("axes", axes))
     if op == "upsample" and does.groups:

@@ -51,6 +51,7 @@ def layer_details(layer: Layer) -> list[str]:
     shapes = {source.shape for source in layer.sources if source.role in ("input", "input2") and source.shape}
     reals = {"input scale": (does.pre_scale, 1), "scale": (does.scale, 1), "shift": (does.shift, 0)}
     reals["epsilon"] = does.epsilon, 0
+    is_broadcast = len(set(map(prod, shapes))) > 1 and does.op not in ("concat", "gain_offset")
     details = {
         f"over {' '.join(does.axes)}": does.axes and does.op != "concat",
         f"along {' '.join(does.axes)}": does.op == "concat",
@@ -58,7 +59,8 @@ def layer_details(layer: Layer) -> list[str]:
         "depthwise": does.depthwise and does.op != "upsample",
         f"{does.groups} groups": (does.groups or 1) > 1 and not does.depthwise,
         "bias": does.bias,
-        f"broadcast {min(shapes, key=prod, default='')}": len(set(map(prod, shapes))) > 1 and does.op != "concat",
+        f"broadcast {min(shapes, key=prod, default='')}": is_broadcast,
+        "offset subtracted": does.subtracts_offset,
         "transposed": does.transpose and does.op != "transpose",
         "input transposed": does.transpose_first[0],
         "second input transposed": does.transpose_first[1],
@@ -92,7 +94,9 @@ def slice_text(part: Slice, whole: Shape | None) -> str:
 
 
 def source_text(source: Source) -> str:
-    """A layer's number, `slot 4` for one of the program's inputs, or `?`."""
+    """A layer's number, `slot 4` for one of the program's inputs, `constants`, or `?`."""
+    if source.is_constant:
+        return "constants"
     return str(source.layer) if source.layer is not None else "?" if source.slot is None else f"slot {source.slot}"
 
 

@@ -20,7 +20,7 @@ __all__ = ["Entry", "entries_of", "listing", "tensor_lines", "weight_lines"]
 
 
 class Entry(NamedTuple):
-    """A layer's weights, its biases or one of its tables. It has either an `array` or a `refusal`."""
+    """A layer's weights, its biases, a constant input or a table. It has either an `array` or a `refusal`."""
 
     layer: int
     name: str
@@ -63,6 +63,14 @@ def entries_of(run: RunData, layer: Layer) -> Iterator[Entry]:
             if found.has_bias:
                 yield Entry(number, f"layer{number}.bias", shape and shape[:1], refusal="as its weights")
     constants = constants_of(run)
+    for operand in found.constant_operands:
+        shape = None
+        try:
+            shape = operand.shape(run.operands)
+            array = constants.operand(operand)
+            yield Entry(number, str(operand), shape, array, Spread.of(array))
+        except InputError as error:
+            yield Entry(number, str(operand), shape, refusal=error.cause)
     for task in found.table_tasks:
         try:
             table = constants.table(task)

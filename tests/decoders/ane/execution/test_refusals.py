@@ -22,8 +22,8 @@ def add(**fields):
 @pytest.mark.parametrize(
     ("made", "cause"),
     [
-        (add(common__task_type="9"), "common.task_type = 9"),
-        (add(pe__op="5"), "pe.op = 5"),
+        (add(common__task_type="9"), "common.task_type = 0x9"),
+        (add(pe__op="5"), "pe.op = 0x5"),
         (add(pe__condition="less"), "pe.condition = less"),
         (add(pe__op="mul", pe__subtract=1), "pe.subtract = 1"),
         (add(pe__scale=2, pe__bias=1), "pe.bias = 1 .* order is not known"),
@@ -136,9 +136,8 @@ def test_a_program_with_any_bits_flipped_runs_or_is_refused(tmp_path, chip):
         )
         try:
             machine = Machine(operands)
-            machine.run(
-                [np.ones(port.shape, np.int8) for port in machine.inputs], Constants(operands, run.program), {}, {}
-            )
+            inputs = [np.ones(port.shape, np.int8) for port in machine.inputs]
+            machine.run(inputs, Constants(operands, run.program), {}, {}, {})
             outcomes.add("ran")
         except workbench.InputError:
             outcomes.add("refused")

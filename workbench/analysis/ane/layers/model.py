@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from captures.arrays import Numbers
+from decoders.ane.operands import CONSTANTS_SLOT
 
 __all__ = ["ORIGIN", "Layer", "Network", "Operation", "Pair", "Shape", "Slice", "Source"]
 
@@ -63,6 +64,8 @@ class Operation(NamedTuple):
     scale: float | None = 1.0
     shift: float | None = 0.0
     """The result is multiplied by `scale`, and this is added, before the activation."""
+    subtracts_offset: bool = False
+    """Whether `gain_offset` takes its offset away before the gain, rather than adding it."""
     epsilon: float | None = 0.0
     """Added under the root of a reduction's `rsqrt`, and so to a layer norm's variance."""
 
@@ -83,6 +86,11 @@ class Source(NamedTuple):
     """If the same bytes are read in another shape: the axes of the output and of the operand, in memory's order."""
     base: int = 0
     """Where it starts in `slot`."""
+
+    @property
+    def is_constant(self) -> bool:
+        """Whether it is part of the program, and no input of the caller's."""
+        return self.slot == CONSTANTS_SLOT
 
 
 class Slice(NamedTuple):

@@ -52,10 +52,6 @@ class Draft:
         places: list[list[int]] = weight_places(self._run.operands).T.tolist()
         return places
 
-    def field(self, name: str, task: int) -> int | None:
-        """A field that `Operation` has no word for."""
-        return self._run.operands.fields.number(name).at(task)
-
     def nodes(self) -> list[Node]:
         """In the order of their last tasks."""
         return [node for task, node in enumerate(self.node_of) if node.tasks[-1] == task]

@@ -159,9 +159,8 @@ def _fuse_normalization(draft: Draft, op: str, last: Node, earlier: list[Node], 
     # A scale on the last task's input is no scale on the layer's.
     if last.operation.pre_scale != 1 or any(last.operation.relu_first):
         return False
-    operation = last.operation._replace(
-        op=op, axes=axes, transpose=False, transpose_first=(False, False), epsilon=earlier[-1].operation.epsilon
-    )
+    operation = last.operation._replace(op=op, axes=axes, epsilon=earlier[-1].operation.epsilon)
+    operation = operation._replace(transpose=False, transpose_first=(False, False), subtracts_offset=False)
     return _fuse(draft, last, earlier, operation, read)
 
 
@@ -210,7 +209,7 @@ def _fuse_gain_and_offset(draft: Draft, last: Node) -> None:
     both = last.reads[1]
     makers = {(node.operation.op, node.operation.activation): node for node in draft.producers(both)}
     mean, spread = makers.get(("mean", "none")), makers.get(("variance", "rsqrt"))
-    if not (both and mean and spread and len(makers) == 2 and draft.field("pe.subtract", last.tasks[-1])):
+    if not (both and mean and spread and len(makers) == 2 and last.operation.subtracts_offset):
         return
     offset_maker, _ = min(both.writers, key=lambda writer: writer[1].base)
     reads = spread.reads[:2]

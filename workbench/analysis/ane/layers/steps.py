@@ -197,6 +197,7 @@ def _operations(run: RunData, is_product: Mask, is_vector: Mask) -> list[Operati
     figures |= {"has_second": operands.src2.used, "relu": fields.number("l2.src_relu", 0)}
     figures |= {"relu2": operands.src2.used.choose(fields.number("l2.src2_relu", 0), 0)}
     figures["repeats"] = (src.bytes // src.element_bytes).combine(dst.bytes // dst.element_bytes, np.less)
+    figures["subtracts_offset"] = op.task_type.among("gain_offset").choose(fields.number("pe.subtract"), 0)
     figures |= {"turned": src.transposed, "turned2": operands.src2.transposed}
     columns = {key: codes for key, (codes, _) in words.items()} | {key: f.filled(-1) for key, f in figures.items()}
     columns |= dict(zip(("pre_scale", "scale", "shift", "final_scale"), _scaling(operands), strict=True))
@@ -223,6 +224,7 @@ def _operation(facts: dict[str, Any]) -> Operation:
         name,
         bias=bool(facts["bias"]),
         transpose=bool(facts["transpose"]),
+        subtracts_offset=bool(facts["subtracts_offset"]),
         relu_first=(bool(facts["relu"]), bool(facts["relu2"])),
         transpose_first=(bool(facts["turned"]), bool(facts["turned2"])),
         **{key: facts[key] for key in ("activation", "element", "out_element", "pre_scale", "scale", "shift")},
