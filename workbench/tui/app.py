@@ -39,11 +39,19 @@ class WorkbenchApp(Shell):
         *,
         baseline: PathArgument | None = None,
         partial: bool = False,
+        where: str = "",
+        same_devices: Sequence[str] = (),
     ) -> None:
         super().__init__()
         names = [os.fspath(path) for path in paths] or ["."]
         self._request = Request(
-            names, each_chip(chip, len(names)), db, os.fspath(baseline) if baseline else None, partial
+            names,
+            each_chip(chip, len(names)),
+            db,
+            os.fspath(baseline) if baseline else None,
+            partial,
+            where,
+            same_devices,
         )
         database = register_db.load(db)
         for name in self._request.chips:
@@ -80,6 +88,8 @@ class WorkbenchApp(Shell):
 
     def _show(self, opened: Opened) -> None:
         self._last_opened = Path(opened.request.paths[0])
+        self.undo_stack.clear()
+        self.unsaved.clear()
         while len(self.screen_stack) > 1:
             self.stop(self.screen)
             self.pop_screen()
@@ -116,9 +126,11 @@ def run_tui(
     *,
     baseline: PathArgument | None = None,
     partial: bool = False,
+    where: str = "",
+    same_devices: Sequence[str] = (),
 ) -> int:
     """Run the TUI until the user quits, and return its exit status."""
-    app = WorkbenchApp(paths, chip, db, baseline=baseline, partial=partial)
+    app = WorkbenchApp(paths, chip, db, baseline=baseline, partial=partial, where=where, same_devices=same_devices)
     gc.freeze()  # a full collection over everything imported would stall a key press for a fifth of a second
     app.run()
     app.wait_briefly()

@@ -1,9 +1,13 @@
 import json
 
 import pytest
+from support import queues, runnable, traces
+from support.programs import add_fields, save_hwx
 from support.tui import CONFIG, CONV, RELU, job_events, save_events, save_program, using, write
 
 from workbench.tui.widgets.diff_list import differing_bits
+
+SHAPES = (4, 4, 4), (4, 4, 4)
 
 
 def sides(user):
@@ -63,10 +67,10 @@ async def test_equal_stretches_open(pair):
 
 async def test_rules_toggle_live_and_a_block_can_be_singled_out(pair, tmp_path):
     async with using(*pair) as user:
-        assert "✓Polls 1" in user.lines[2]
+        assert "✓P polls 1" in user.lines[2]
         await user.press("P")
-        assert (user.lines[1].split()[0], "✗Polls" in user.lines[2]) == ("7", True)
-        await user.click("Polls")
+        assert (user.lines[1].split()[0], "✗P polls" in user.lines[2]) == ("7", True)
+        await user.click("polls")
         assert user.lines[1].split()[0] == "4"
         await user.press(*"AVIOB")
         assert user.lines[2].count("✗") == 4
@@ -80,13 +84,16 @@ async def test_rules_toggle_live_and_a_block_can_be_singled_out(pair, tmp_path):
             "ne.nonlinear_mode"
         ]
         await user.answer("f", "nee")
-        assert "did you mean ne" in user.screen
+        assert "✗" in user.screen and "'nee'" in user.screen
         await user.press("escape", "escape")
         assert user.lines[1].split()[0] == "4"
 
 
 async def test_a_baseline_sets_noise_aside(tmp_path):
-    a, b, repeat = (save_events(tmp_path / f"{n}.parquet", [write(CONFIG, 1), write(0x80, n)]) for n in (0, 1, 3))
+    a, b, repeat = (
+        save_events(tmp_path / f"{name}.parquet", [write(CONFIG, 1), write(0x80, value)])
+        for name, value in (("a", 0), ("b", 1), ("repeat", 1))
+    )
     async with using(a, b, baseline=repeat) as user:
         assert "No differences" in user.lines[1]
         await user.press("B")
@@ -99,7 +106,7 @@ async def test_across_generations_both_places_show(tmp_path):
     async with using(old, new, size=(140, 30)) as user:
         assert sides(user) == ["~ ◐ ne.nonlinear_mode relu 0x100[17:16]", "◐ ne.nonlinear_mode none 0x108[1:0]"]
         assert differing_bits(user.view.main.current) == (0x10000, 0x1)
-        await user.press("right_square_bracket", "enter", "right_square_bracket")
+        await user.press("right_square_bracket")
         assert sides(user) == ["- ○ ne.gain 0 0x104[7:0]", "○ ne.gain — absent 0x104[7:0]"]
         await user.press("G", "enter")
         assert any(row.startswith("? ? task+0x100[6] 0x1") for row in user.rows)
@@ -122,6 +129,66 @@ async def test_three_runs_make_a_matrix(tmp_path):
         assert user.view.title == "Matrix"
 
 
+async def test_runs_that_do_not_fit_are_counted_and_scroll_under_the_names(tmp_path):
+    paths = [save_events(tmp_path / f"run-number-{n}.parquet", [write(0x80, 0xABC00 + n)]) for n in range(8)]
+    async with using(*paths) as user:
+        assert "4 more: l ▸" in user.screen and "0xabc07" not in user.screen
+        await user.press(*"llllll")
+        assert "◂ 4 more runs" in user.screen and "▸" not in user.screen
+        assert user.screen.count("0xabc0") == 4 and "≠0xabc07" in user.screen and "toy+0x80" in user.screen
+        await user.answer("f", "kind == read")
+        assert "Nothing was compared" in user.screen
+
+
+async def test_a_filter_applies_to_both_runs_and_the_notices_say_so(pair):
+    async with using(*pair, where="kind == write and value < 7") as user:
+        assert user.lines[1].split()[:2] == ["2", "changes"]
+        await user.press("exclamation_mark")
+        assert "Only the events that pass the filter" in user.screen
+        await user.press("escape")
+        await user.answer("f", "toy.mode == fast")
+        assert user.lines[1].split()[:2] == ["1", "change"]
+        await user.press("R")
+        assert any("toy.config" in row and "0x31" in row for row in user.rows)
+        await user.press("escape", "escape")
+        assert user.lines[1].split()[:2] == ["4", "changes"]
+
+
+async def test_constants_and_equal_array_elements_are_rows(tmp_path):
+    a, b = (
+        runnable.save(tmp_path / f"{n}.hwx", "h16", [runnable.convolution(*SHAPES)], bytes([n]) * 128) for n in (0, 1)
+    )
+    async with using(a, b, db=None) as user:
+        assert user.row.startswith("~ ") and "01 01" in user.row.partition("│")[2]
+    sizes = ({f"kernel_dma.coeff_size[{at}]": size for at in range(16)} for size in (64, 128, 192))
+    paths = [save_hwx(tmp_path / f"{n}.hwx", "h13", [add_fields() | each]) for n, each in enumerate(sizes)]
+    for shown in (paths[:2], paths):
+        async with using(*shown, db=None) as user:
+            assert sum("coeff_size" in row for row in user.rows) == 1 and "coeff_size[0..15]" in user.row
+    async with using(paths[0], db=None) as user:
+        await user.answer("slash", "coeff_size")
+        assert user.row.split()[1:3] == ["coeff_size[0..15]", "64"]
+        await user.press("enter")
+        assert sum("coeff_size" in row for row in user.rows) == 16
+
+
+async def test_messages_are_compared_by_their_fields(tmp_path):
+    a, b = (traces.save(tmp_path / f"{level}.parquet", queues.setting(7, level)) for level in (1, 2))
+    async with using(a, b, db=queues.database(queues.CARD)) as user:
+        assert sides(user) == ["~ ◐ set.level 1", "◐ set.level 2"]
+        await user.press("enter")
+        assert (user.view.title, user.view.inspector.fields.entry.name) == ("Messages", "set.level")
+
+
+async def test_probable_noise_is_shown_and_marked(corpus):
+    a, b = (corpus / f"traces/qemu/linux-nvme-{name}.log.xz" for name in ("a1", "a2"))
+    async with using(a, b, db=None) as user:
+        marked = sum(row.endswith("noise?") for row in user.rows)
+        assert marked == user.view.result.changes()["probable_noise"].sum() > 0
+        assert f"({marked:,} probable noise)" in user.lines[1]
+
+
+@pytest.mark.slow
 async def test_real_programs_and_traces(corpus):
     programs, traces = corpus / "programs", corpus / "traces" / "mmiotrace"
     async with using(programs / "hwx/relu.hwx", programs / "hwx/sigmoid.hwx", db=None) as user:

@@ -216,10 +216,11 @@ async def test_a_damaged_row_group_leaves_the_rest_readable(long_run, tmp_path):
 async def test_an_empty_run_takes_every_key(tmp_path):
     async with using(save_events(tmp_path / "empty.parquet", [])) as user:
         assert "This run has no events" in user.screen
-        await user.press(*"jGtiuvmpyzn", "enter", "right_square_bracket", "tab", "enter", "0", "tab", "tab", "h")
+        await user.press(*"jGtiuvmpyzn", "enter", "right_square_bracket", "tab", "enter", "Z", "tab", "tab", "h")
         for tab in "2456":
             await user.press(tab, "j", "enter", "m", "p", "x", "u", "t", "y")
-        assert "No work was submitted" in user.screen
+        await user.press("6")
+        assert "No work was submitted" in user.screen and "Jobs" not in user.lines[0]
 
 
 async def test_a_recording_is_followed_until_it_ends(tmp_path):
@@ -251,7 +252,7 @@ async def test_users_text_stays_text(tmp_path):
         for keys in ((), ("j", "v"), ("escape", "s"), ("escape", "4"), ("7",), ("o",)):
             await user.press(*keys)
             assert "\x1b" not in user.screen
-            assert shown[:9] in user.screen, keys
+            assert shown[:9] in user.screen or shown[-9:] in user.screen, keys
         await user.press("escape", "1")
         await user.answer("m", nasty)
         assert f"★ {shown}" in user.row

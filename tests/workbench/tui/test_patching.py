@@ -15,7 +15,9 @@ async def test_an_edit_is_shown_against_the_original_undone_and_saved(tmp_path):
         await user.press("escape")
         await user.answer("equals_sign", "pe.op=max")
         assert "add  ->  max" in user.screen and "->  min" not in user.screen
-        await user.press("u", "escape", "q")
+        await user.press("u", "escape")
+        await user.answer("equals_sign", "common.in_width=3")
+        await user.press("escape", "ctrl+z", "q", "down", "q")
         assert user.app.is_running and "Unsaved edits" in user.screen
         await user.press("s")
         await user.answer("s", str(source))

@@ -62,9 +62,9 @@ async def test_absent_is_not_zero_and_unknown_bits_stand_out(program):
         assert "not the same as writing zero" in user.screen
         await user.press("right_square_bracket")
         assert user.row == "○ gain 0 0x104[7:0]"
-        await user.press("0")
+        await user.press("Z")
         assert not any("gain" in row for row in user.rows)
-        await user.press("0", "minus")
+        await user.press("Z", "minus")
         assert user.rows[:2] == ["▸ common", "▸ ne ? 1 unknown run"]
         await user.press("g", "x")
         assert user.row == "? task+0x100[6] 0x1"

@@ -59,6 +59,8 @@ class Shell(Guarded, App[None]):
         self.needle = ""
         self.unsaved: dict[DOMNode, Callable[[], bool]] = {}
         """For each view that can hold edits, whether it has some that are not saved."""
+        self.undo_stack: list[Callable[[], str]] = []
+        """Each takes back one change to the open files or the database, and says what that was."""
         self.bugs: dict[object, str] = {}
         """The traceback of each error that nothing expected, by the place that raised it."""
         self._keys_since_warning = 2

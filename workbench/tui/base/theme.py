@@ -24,9 +24,11 @@ __all__ = [
     "lay_on",
     "length",
     "plain",
+    "shorten_device",
     "skip",
     "tint",
     "to_strip",
+    "without_device",
 ]
 
 Line = list[tuple[str, str]]
@@ -34,6 +36,8 @@ Line = list[tuple[str, str]]
 
 STATUS_MARKS = {"confirmed": "●", "reported": "◐", "hypothesis": "○"}
 
+_LONGEST_DEVICE = 12
+_OFFSET = re.compile(r"[+@]0x[0-9a-f]+(\[[\d:]+\])?$")
 _COLOURS = {  # dark, light
     "ink": ("#d5dbe5", "#1f2328"),
     "paper": ("#11151c", "#ffffff"),
@@ -154,7 +158,7 @@ def clip(line: Line, width: int) -> Line:
 
 def cell(text: object, width: int, role: str = "", right: bool = False) -> tuple[str, str]:
     """One column of a row, and the space after it. Text that is too long is cut, but a number never is."""
-    shown = printable(text)
+    shown = shorten_device(printable(text), width)
     spare = width - cell_len(shown)
     if right:
         return " " * spare + shown + " ", role
@@ -166,18 +170,30 @@ def clip_left(text: str, width: int) -> str:
     return text if len(text) <= width else "…" + text[len(text) - width + 1 :]
 
 
+def shorten_device(name: str, width: int) -> str:
+    """A name such as `0000:09:00.0:region0+0x8024[3:0]` in a width. The offset matters most, so the device is cut."""
+    if len(name) > width and (offset := _OFFSET.search(name)):
+        return clip_left(name, max(width, len(offset[0]) + 1))
+    return name
+
+
+def without_device(detail: str, device: str) -> str:
+    """An access's fields without a long name of its device before each run of unnamed bits."""
+    return detail.replace(f"{device}+0x", "…+0x") if len(device) > _LONGEST_DEVICE else detail
+
+
 def lay_on(line: Line, width: int, role: str) -> Line:
     """The line at a width, over a background role."""
     return [(text, f"{role} {roles}") for text, roles in clip(line, width)]
 
 
-def skip(line: Line, count: int) -> Line:
-    """The line without its first characters."""
-    kept = []
+def skip(line: Line, start: int, count: int) -> Line:
+    """The line without some characters."""
+    kept, at = [], 0
     for text, roles in line:
         text = printable(text)
-        kept.append((text[count:], roles))
-        count = max(0, count - len(text))
+        kept.append((text[: max(0, start - at)] + text[max(0, start + count - at) :], roles))
+        at += len(text)
     return kept
 
 

@@ -10,7 +10,7 @@ from textual.widget import Widget
 from textual.widgets import Input, Label, Select
 
 from captures.progress import Progress
-from register_db import DatabaseError, Editor, Evidence, Field, Place, Placed, RejectedError
+from register_db import DatabaseError, Evidence, Field, Place, Placed, RejectedError
 from register_db.editing.editor import Edit
 from register_db.editing.findings import read_bits
 from register_db.model.definitions import DESCRIPTOR_SPACES, STATUSES, TYPES, bits_text
@@ -68,7 +68,7 @@ class PromotionDialog(Dialog):
     AUTO_FOCUS = "#name"
 
     def __init__(self, opened: Opened, request: Promote, saved: Callable[[Edit], object]) -> None:
-        self._editor = Editor(opened.request.db)
+        self._editor = opened.editor()
         super().__init__(f"Name bits of {request.bits.space}+{request.bits.addr:#x}")
         self._opened, self._request, self._saved = opened, request, saved
         run, bit_range = opened.runs[request.run], request.bits
@@ -201,12 +201,27 @@ class PromotionDialog(Dialog):
             )
         return lines
 
+    def _rejections(self) -> list[Line]:
+        """The ideas about the chosen bits that were tried and rejected."""
+        db, (space, addr, *_), chip = self._opened.db, self._request.bits, self._opened.runs[self._request.run].chip
+        fields = {each.name: each for kind in ("register", "field") for each in db.in_space(kind, space)}
+        return [
+            [
+                ("! ", "warning"),
+                (f"{name} at bits {place.bits} was rejected: {place.note or 'no reason is given'}", "warning"),
+            ]
+            for name, field in fields.items()
+            for place in field.places
+            if place.status == "rejected" and place.chips & chip.keys and place.mask & self.diagram.lit
+            if any(at == addr for _, at in place.elements())
+        ]
+
     def _show_preview(self) -> None:
         try:
             lines = self._preview_lines()
         except DatabaseError as error:
             lines = [[("✗ ", "error"), (error.cause, "warning")]]
-        fault = [[("✗ ", "error"), (self._fault, "error")]] if self._fault else []
+        fault = [[("✗ ", "error"), (self._fault, "error")]] if self._fault else self._rejections()
         folder = os.path.relpath(self._editor.folder)
         where = [
             ("saves to the folder ", "dim"),

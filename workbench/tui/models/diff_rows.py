@@ -1,7 +1,10 @@
 """A diff as rows: changes with a little context, and everything equal collapsed."""
 
+from bisect import bisect_right
 from collections.abc import Callable
 from functools import lru_cache
+from itertools import accumulate
+from operator import add
 from typing import NamedTuple
 
 import numpy as np
@@ -11,11 +14,21 @@ from captures.progress import Progress
 from workbench.analysis.diffing.change import ASIDE, CHANGED, EQUAL
 from workbench.api.diff import Diff
 from workbench.core.text import count_of
-from workbench.tui.models.diff_sides import DiffRow, PairDetails, pair_details, pair_row, step_rows
+from workbench.tui.models.diff_sides import (
+    DiffRow,
+    PairDetails,
+    fold_changes,
+    loose_row,
+    pair_details,
+    pair_row,
+    step_rows,
+)
 
 __all__ = ["Anchor", "DiffRows"]
 
 _CONTEXT = 2
+_TASKS, _EVENTS, _LOOSE = range(3)
+_TITLES = ("Tasks", "Events", "Constants and unreadable lines")
 
 
 class Anchor(NamedTuple):
@@ -27,7 +40,7 @@ class Anchor(NamedTuple):
 
 
 class _Section:
-    """Task pairs or steps. Each shown item takes one row and some below it; each hidden stretch takes one."""
+    """Task pairs, steps or loose rows. A shown item takes a row and some below it; a hidden stretch takes one."""
 
     def __init__(self, state: Numbers, context: int) -> None:
         self.state = state
@@ -73,24 +86,23 @@ class _Section:
 
 
 class DiffRows:
-    """The tasks, then the events. Making it can take long; reading a row doesn't."""
+    """The tasks, the events, then what is in neither. Making it can take long; reading a row doesn't."""
 
     def __init__(self, diff: Diff, progress: Progress) -> None:
         self.diff = diff
-        self._sections = _Section(diff.task_pairs.state, 0), _Section(diff.steps.state, _CONTEXT)
-        self._open: dict[int, set[str]] = {}
+        loose = np.full(len(diff.loose_rows), CHANGED)
+        self._sections = _Section(diff.task_pairs.state, 0), _Section(diff.steps.state, _CONTEXT), _Section(loose, 0)
+        self._open: set[int] = set()
         self._details: Callable[[int], PairDetails] = lru_cache(64)(lambda pair: pair_details(diff, pair))
         self._steps: Callable[[int], list[DiffRow]] = lru_cache(256)(step_rows(diff))
-        tasks, events = self._sections
+        tasks, events, _ = self._sections
         changed = np.flatnonzero(tasks.state == CHANGED).tolist()
         for done, pair in enumerate(changed):
             progress(done, len(changed))
-            changes = diff.task_changes(pair)
-            both = [change for change in changes if change.change == "changed"] if diff.across_generations else changes
-            stops = len(both) + (len(both) < len(changes))
+            stops = len(fold_changes(diff.task_changes(pair)))
             tasks.below[pair] = stops + 1, stops
-        carries = np.array([not place.targets for place in diff.events.places], np.bool_)
-        carrying = np.flatnonzero((events.state == CHANGED) & carries[diff.steps.place]).tolist()
+        steps = np.flatnonzero(events.state == CHANGED)
+        carrying = np.setdiff1d(steps, diff.events.plain_steps(steps)).tolist()
         for done, step in enumerate(carrying):
             progress(done, len(carrying))
             if below := len(self._steps(step)) - 1:
@@ -102,19 +114,20 @@ class DiffRows:
     def _arrange(self) -> None:
         for section in self._sections:
             section.arrange()
-        tasks, events = self._sections
-        self._titled = bool(len(tasks) and len(events))
-        self._offsets = int(self._titled), len(tasks) + 2 * self._titled
+        filled = [len(section) > 0 for section in self._sections]
+        self._titles = [int(has_rows and sum(filled) > 1) for has_rows in filled]
+        self._ends = list(accumulate(map(add, self._titles, map(len, self._sections))))
+        self._offsets = [end - len(section) for end, section in zip(self._ends, self._sections, strict=True)]
         pairs = list(zip(self._sections, self._offsets, strict=True))
         self._firsts = np.concatenate([section.firsts + offset for section, offset in pairs])
         self._lasts = np.concatenate([section.lasts + offset for section, offset in pairs])
 
     def __len__(self) -> int:
-        return self._offsets[1] + len(self._sections[1])
+        return self._ends[-1]
 
     def anchor_of(self, row: int) -> Anchor:
         """Where a row is. A section's title has -1 for `below`."""
-        section = int(row >= self._offsets[1] - self._titled)
+        section = bisect_right(self._ends, row)
         row -= self._offsets[section]
         return Anchor(section, 0, -1) if row < 0 else Anchor(section, *self._sections[section].locate(row))
 
@@ -129,47 +142,43 @@ class DiffRows:
         numbers = pairs[side] if kind == "task" else (steps.seq_a, steps.seq_b)[side]
         if not len(numbers):
             return 0
-        anchor = Anchor(int(kind != "task"), int(np.where(numbers <= number, numbers, -1).argmax()), 0)
+        anchor = Anchor(
+            _TASKS if kind == "task" else _EVENTS, int(np.where(numbers <= number, numbers, -1).argmax()), 0
+        )
         self._sections[anchor.section].shown[max(0, anchor.item - _CONTEXT) : anchor.item + _CONTEXT + 1] = True
         self._arrange()
         return self.row_of(anchor)
 
     def _pair_rows(self, pair: int) -> list[DiffRow]:
-        details, opened = self._details(pair), self._open.get(pair, ())
-        rows = list(details.changes)
-        for group, members in details.groups:
-            rows += [group._replace(mark="▾"), *members] if group.group in opened else [group]
-        return rows
+        changes, opener, rest = self._details(pair)
+        return [*changes, opener._replace(mark="▾"), *rest] if pair in self._open else [*changes, opener]
 
     def __getitem__(self, row: int) -> DiffRow:
         number, item, below = self.anchor_of(row)
         section = self._sections[number]
         if below < 0:
-            return DiffRow("title", label=("Tasks", "Events")[number])
+            return DiffRow("title", label=_TITLES[number])
         if not section.shown[item]:
             state = section.state[section.stretch(item)]
             aside = int(np.count_nonzero(state == ASIDE))
             label = count_of(len(state) - aside, ("equal task", "equal step")[number])
             return DiffRow("gap", "▸", label=label + f", {aside:,} set aside as noise" * bool(aside))
-        if number:
+        if number == _LOOSE:
+            return loose_row(self.diff.loose_rows[item])
+        if number == _EVENTS:
             return self._steps(item)[below]
         return self._pair_rows(item)[below - 1] if below else pair_row(self.diff, item)
 
     def toggle(self, row: int) -> bool:
-        """Open a collapsed stretch, or open or close a task's group of fields; tell whether the row is one."""
+        """Open a collapsed stretch, or open or close the rest of a task's fields; tell whether the row is one."""
         number, item, below = self.anchor_of(row)
         section, shown = self._sections[number], self[row]
         if shown.state == "gap":
             section.shown[section.stretch(item)] = True
-        elif shown.group:
-            self._open[item] = self._open.get(item, set()) ^ {shown.group}
-            details = self._details(item)
-            lone = sum(
-                len(rows) for group, rows in details.groups if group.state == "lone" and group.group in self._open[item]
-            )
-            stops = len(details.changes) + lone + any(group.state == "lone" for group, _ in details.groups)
-            section.below[item] = len(self._pair_rows(item)), stops
-        elif not number and not below and item not in section.below and shown.a and shown.b:
+        elif shown.state == "rest":
+            self._open ^= {item}
+            section.below[item] = len(self._pair_rows(item)), len(self._details(item).changes)
+        elif number == _TASKS and not below and item not in section.below and shown.a and shown.b:
             section.below[item] = 1, 0
             self._arrange()
             return self.toggle(row + 1)

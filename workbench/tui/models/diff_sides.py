@@ -1,6 +1,6 @@
 """What one row of a diff holds on each side."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from typing import NamedTuple
 
 from decoders.words import Word
@@ -11,11 +11,13 @@ from workbench.api.diff import Diff
 from workbench.api.run import Run
 from workbench.core.text import count_of
 from workbench.render.events import describe_event
+from workbench.tui.base.theme import without_device
 from workbench.tui.models.ane.tasks import inspect_task
+from workbench.tui.models.arrays import fold_arrays
 from workbench.tui.models.event_rows import EventRows
-from workbench.tui.models.inspected import Entry, Inspected, access_word, inspect_event
+from workbench.tui.models.inspected import Entry, Inspected, access_word, inspect_event, inspect_message
 
-__all__ = ["DiffRow", "PairDetails", "Side", "pair_details", "pair_row", "step_rows"]
+__all__ = ["DiffRow", "PairDetails", "Side", "fold_changes", "loose_row", "pair_details", "pair_row", "step_rows"]
 
 _MARKS = {"equal": " ", "changed": "~", "added": "+", "removed": "-", "aside": "≈"}
 
@@ -24,7 +26,7 @@ class Side(NamedTuple):
     """One run's half of a row."""
 
     kind: str
-    """`task` or `event`."""
+    """`task` or `event`; empty for what is neither, such as constants."""
     number: int
     name: str
     value: str = ""
@@ -39,21 +41,22 @@ class Side(NamedTuple):
 
 
 class DiffRow(NamedTuple):
-    """Two sides, or a `label` across both. `group` names the rows that enter opens below it."""
+    """Two sides, or a `label` across both."""
 
     state: str
     mark: str = ""
     a: Side | None = None
     b: Side | None = None
     label: str = ""
-    group: str = ""
+    is_probable_noise: bool = False
 
 
 class PairDetails(NamedTuple):
-    """The rows below a pair of tasks: its changes, then groups that open."""
+    """The rows below a pair of tasks: its changes, then a row that opens onto the rest of its fields."""
 
     changes: list[DiffRow]
-    groups: list[tuple[DiffRow, list[DiffRow]]]
+    opener: DiffRow
+    rest: list[DiffRow]
 
 
 def pair_row(diff: Diff, pair: int) -> DiffRow:
@@ -91,11 +94,28 @@ class _Fields:
         return Side(self.kind, self.number, change.name, text, word=word, mask=mask, is_field=True)
 
 
-def _change_row(change: Change, a: _Fields, b: _Fields) -> DiffRow:
-    state = "aside" if change.rule else change.change
-    return DiffRow(
-        state, _MARKS[state], a.of_change(change, change.a_text), b.of_change(change, change.b_text), change.rule or ""
+def fold_changes(changes: Iterable[Change]) -> list[tuple[str, list[Change]]]:
+    """The name and the changes of each row. Elements of an array that changed alike share one."""
+    return fold_arrays(changes, lambda change: change.name, lambda change: (change.a_text, change.b_text, change.rule))
+
+
+def _change_rows(changes: Iterable[Change], a: _Fields, b: _Fields) -> list[DiffRow]:
+    rows = []
+    for name, (change, *rest) in fold_changes(changes):
+        state = "aside" if change.rule else change.change
+        sides = a.of_change(change, change.a_text), b.of_change(change, change.b_text)
+        one, other = (side._replace(name=name) if rest else side for side in sides)
+        rows.append(DiffRow(state, _MARKS[state], one, other, change.rule or "", change.probable_noise))
+    return rows
+
+
+def loose_row(change: Change) -> DiffRow:
+    """A change that is in no task and no step: constants, or a line that couldn't be read."""
+    a, b = (
+        None if value is None else Side("", 0, change.name, text, change.detail_text or change.detail)
+        for value, text in ((change.a, change.a_text), (change.b, change.b_text))
     )
+    return DiffRow(change.change, _MARKS[change.change], a, b, is_probable_noise=change.probable_noise)
 
 
 def pair_details(diff: Diff, pair: int) -> PairDetails:
@@ -105,11 +125,8 @@ def pair_details(diff: Diff, pair: int) -> PairDetails:
         for run, tasks in zip((diff.a, diff.b), diff.task_pairs, strict=False)
     )
     found = diff.tasks.rows_of(pair)
-    rows = [_change_row(change, a, b) for change in found]
-    # One generation writes its defaults and another leaves them out, which would bury the real changes.
-    lone = [row for row in rows if row.state in ("added", "removed")] if diff.across_generations else []
-    lone.sort(key=lambda row: not any(side and side.word and side.word.value & side.mask for side in (row.a, row.b)))
-    changes = [row for row in rows if row.state == "changed" or (row.state != "aside" and not lone)]
+    rows = _change_rows(found, a, b)
+    changes = [row for row in rows if row.state != "aside"]
     differing = {change.name for change in found}
     equal = [
         DiffRow("equal", " ", a.of_entry(entry), b.of_entry(b.by_name[name]))
@@ -134,12 +151,7 @@ def pair_details(diff: Diff, pair: int) -> PairDetails:
     moved = sum(bool(row.a and row.b and row.a.detail != row.b.detail) for row in equal)
     parts = [count_of(len(equal), "equal field") + f" ({moved:,} moved)" * bool(moved)]
     parts += [f"{len(aside):,} set aside"] * bool(aside) + [f"{len(apart):,} with no counterpart"] * bool(apart)
-    groups = [(DiffRow("rest", "▸", label=", ".join(parts), group="rest"), [*aside, *apart, *equal])]
-    if lone:
-        is_set = sum(any(side and side.word and side.word.value & side.mask for side in (row.a, row.b)) for row in lone)
-        label = f"{count_of(len(lone), 'field')} that only one side writes, {is_set:,} of them not zero"
-        groups.insert(0, (DiffRow("lone", "▸", label=label, group="lone"), lone))
-    return PairDetails(changes, groups)
+    return PairDetails(changes, DiffRow("rest", "▸", label=", ".join(parts)), [*aside, *apart, *equal])
 
 
 def step_rows(diff: Diff) -> Callable[[int], list[DiffRow]]:
@@ -150,6 +162,9 @@ def step_rows(diff: Diff) -> Callable[[int], list[DiffRow]]:
     def side_of(side: int, run: Run, step: int, seq: int, value: int, reads: int) -> Side:
         place = diff.events.places[steps.place[step]]
         target = place.targets.get(side)
+        if place.kind == "message":
+            name = place.label.removeprefix("message ")
+            return Side("event", seq, name, "", str(diff.events.value_of(step, side)), "msg", "queue")
         # An access is all in the step, so that a screen of scattered changes reads no row group.
         event = {"seq": seq, "kind": place.kind, "value": value, "width": place.width or None}
         event = (
@@ -161,7 +176,26 @@ def step_rows(diff: Diff) -> Callable[[int], list[DiffRow]]:
         word = target and access_word(target, value, place.width or None)
         detail = f"×{reads:,} {text.detail}" if reads > 1 else text.detail
         placed = target.register if target else None
-        return Side("event", seq, text.name, text.value, detail, text.verb, text.kind, word, 0, placed)
+        return Side(
+            "event",
+            seq,
+            text.name,
+            text.value,
+            without_device(detail, text.device),
+            text.verb,
+            text.kind,
+            word,
+            0,
+            placed,
+        )
+
+    def carried_by(side: int, step: int, seq: int) -> Inspected:
+        run = events[side].run
+        if diff.events.places[steps.place[step]].kind != "message":
+            return inspect_event(run, events[side][seq].event, None)
+        # One doorbell may send several, and then the change's own words say it best.
+        held = run.message_set.rows_at(seq)
+        return inspect_message(run.message_set, held[0]) if len(held) == 1 else Inspected(evidence=("event", seq))
 
     def rows(step: int) -> list[DiffRow]:
         columns = (
@@ -174,13 +208,11 @@ def step_rows(diff: Diff) -> Callable[[int], list[DiffRow]]:
         )
         state = STATE_NAMES[steps.state[step]]
         row = DiffRow(state, _MARKS[state], a, b, list(RULES)[steps.rule[step]] if steps.state[step] == ASIDE else "")
+        row = row._replace(is_probable_noise=bool(steps.probable[step]) and state not in ("equal", "aside"))
         if not a or not b or a.word or steps.state[step] != CHANGED:
             return [row]
         changes = [change for change in diff.step_changes(step) if change.detail]
-        first, second = (
-            _Fields(inspect_event(side.run, side[own.number].event, None))
-            for side, own in zip(events, (a, b), strict=True)
-        )
-        return [row, *(_change_row(change, first, second) for change in changes)]
+        first, second = (_Fields(carried_by(side, step, own.number)) for side, own in enumerate((a, b)))
+        return [row, *_change_rows(changes, first, second)]
 
     return rows

@@ -169,6 +169,7 @@ class EventRows:
         event, target = page.batch.slice(int(page.rows[at]), 1).to_pylist()[0], None
         if event["kind"] in ("read", "write"):
             target = self.run.locate.address_map.locate(event["device"], event["addr"], event["offset"], event["name"])
+            target = target.of_kind(event["kind"])
         return Shown(int(page.seqs[at]), event, target, 1 if page.repeats is None else int(page.repeats[at]))
 
     def is_near_edge(self, row: int, reach: int) -> bool:

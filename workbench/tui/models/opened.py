@@ -1,7 +1,7 @@
 """The runs that are open together."""
 
 import os
-from collections.abc import Sequence
+from collections.abc import Hashable, Iterable, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -29,6 +29,8 @@ class Request:
     db: DbArgument = None
     baseline: str | None = None
     partial: bool = False
+    where: str = ""
+    same_devices: Sequence[str] = ()
 
 
 @dataclass
@@ -42,6 +44,7 @@ class Opened:
     notices: dict[int, list[str]] = field(default_factory=dict)
     notes: dict[int, dict[tuple[str, int], str]] = field(default_factory=dict)
     """Each run's bookmarks: their notes by kind and number."""
+    _stamp: Hashable = None
 
     @property
     def db(self) -> Database:
@@ -57,6 +60,30 @@ class Opened:
                 break
         return ["/".join(parts[-depth:]) for parts in paths]
 
+    @property
+    def is_live(self) -> bool:
+        """Whether the run is a recording that goes on."""
+        return bool(self.follower and self.follower.is_live)
+
+    def add_notices(self, number: int, notices: Iterable[str]) -> None:
+        """Keep those of a run's notices that are new."""
+        self.notices[number] = list(dict.fromkeys([*self.notices[number], *notices]))
+
+    def editor(self) -> "register_db.Editor":
+        """The editor of the user's findings. A new one also finds a folder that was made since."""
+        return register_db.Editor(self.request.db)
+
+    def changed_db(self) -> Database | None:
+        """The database as it now stands, if that is not how the runs have it. Runs in a thread."""
+        if self.db.is_past or isinstance(self.request.db, Database):
+            return None
+        editor = self.editor()
+        before, self._stamp = self._stamp, editor.stamp()
+        if before == self._stamp:
+            return None
+        db = editor.load()
+        return None if db.revision == self.db.revision else db
+
     def letter(self, number: int) -> str:
         """What a run is called in a comparison."""
         return chr(ord("A") + number) if len(self.runs) <= 26 else str(number + 1)
@@ -65,6 +92,15 @@ class Opened:
         """Name everything by another database."""
         self.runs = [run.with_db(db) for run in self.runs]
         self.baseline = self.baseline and self.baseline.with_db(db)
+
+    def set_bookmark(self, run: int, kind: str, number: int, note: str | None) -> None:
+        """Give an event or task a note, or with None remove its bookmark."""
+        bookmarks = Bookmarks(self.runs[run].name)
+        if note is None:
+            bookmarks.remove(kind, number)
+        else:
+            bookmarks.add(kind, number, note)
+        self.read_bookmarks(run)
 
     def read_bookmarks(self, number: int) -> None:
         """Read a run's bookmarks again."""

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from importlib import import_module
 from typing import TYPE_CHECKING, ClassVar
 
 from textual.app import ComposeResult
@@ -11,47 +10,30 @@ from textual.containers import Container
 from textual.dom import DOMNode
 
 from captures.progress import Progress
+from register_db import Database
 from workbench.api.run import Run
-from workbench.core.bookmarks import Bookmarks
 from workbench.core.text import count_of, printable
 from workbench.render.overview import chip_text
-from workbench.tui.base.guard import FAULTS
+from workbench.tui.base.guard import FAULTS, reason
 from workbench.tui.base.keys import Keys, key
-from workbench.tui.base.theme import Line, cell, clip_left, length
-from workbench.tui.dialogs.list_dialog import ListDialog
+from workbench.tui.base.theme import Line, clip_left, length
+from workbench.tui.dialogs.bookmarks import BookmarkDialog
 from workbench.tui.models.opened import Opened
 from workbench.tui.models.requests import Jump, Promote, Refilter
 from workbench.tui.screens.page import Page
+from workbench.tui.screens.tabs import TABS, empty_tabs, tab_buttons, view_class
 from workbench.tui.views.view import View
 from workbench.tui.widgets.bars import Bar, Button
-from workbench.tui.widgets.lists import LineList, RowList
+from workbench.tui.widgets.lists import LineList
 
 if TYPE_CHECKING:
     from register_db.editing.editor import Edit
 
 __all__ = ["Workspace"]
 
-_TABS = {
-    "Events": "1",
-    "Tasks": "2",
-    "Diff": "3",
-    "Matrix": "3",
-    "Unknowns": "4",
-    "Dataflow": "5",
-    "Jobs": "6",
-    "Info": "7",
-    "Layers": "8",
-    "Messages": "9",
-}
 _PANES = {"FieldTree": "Among the fields", "BitDiagram": "In the bit diagram"}
 _FOLLOW_SECONDS = 0.5
-
-
-def _view_class(title: str) -> type[View]:
-    """Each view is imported when it is first shown, so that the first paint pays for one."""
-    folder = "views.ane" if title in ("Tasks", "Dataflow", "Layers") else "views"
-    found: type[View] = getattr(import_module(f"workbench.tui.{folder}.{title.lower()}"), f"{title}View")
-    return found
+_WATCH_SECONDS = 1.0
 
 
 class _TitleBar(Bar):
@@ -64,57 +46,18 @@ class _TitleBar(Bar):
         opened, spans = space.opened, bool(space.view and space.view.spans_runs)
         runs = opened.runs if spans else [opened.runs[space.number]]
         marks = {
-            "LIVE": opened.follower and opened.follower.is_live,
+            "LIVE": opened.is_live,
             "SIMULATED": any(run.info.simulated for run in runs),
             "RECOVERED": any(run.info.recovered for run in runs),
         }
         right = [Button([(f" {word} ", "badge"), (" ", "")], "7") for word, applies in marks.items() if applies]
         if len(opened.runs) > len(runs):
-            right.insert(0, Button([(f"run {opened.letter(space.number)} ", "key")], "r"))
-        room, current = self.size.width - sum(length(button.line) for button in right), space.view and space.view.title
-        for pad, is_named in ((" ", True), ("", True), ("", False)):
-            tabs = [
-                Button([(f" {_TABS[title]} {title} ", "tab")], _TABS[title])
-                if title == current
-                else Button([(f"{pad}{_TABS[title]} ", "key"), (f"{title} " * is_named, "")], _TABS[title])
-                for title in space.titles
-            ]
-            tabs = [part for tab in tabs for part in (tab, Button([(" " * (not pad and tab.line[0][1] == "tab"), "")]))]
-            if sum(length(tab.line) for tab in tabs) <= room:
-                break
+            right.insert(
+                0, Button([(f"{'run ' * (self.size.width >= 100)}{opened.letter(space.number)} ", "key")], "r")
+            )
+        room = self.size.width - sum(length(button.line) for button in right)
+        tabs = tab_buttons(space.shown_titles, space.view.title if space.view else None, room)
         return tabs, right
-
-
-class _BookmarkDialog(ListDialog):
-    BINDINGS: ClassVar[Keys] = [key("d,delete", "delete", "Delete the bookmark", "delete")]
-
-    def __init__(self, workspace: Workspace) -> None:
-        self._list, self._opened = RowList(), workspace.opened
-        self._list.empty = "None yet. Press m on an event or a task."
-        self._marks: list[tuple[int, str, int, str]] = []
-        super().__init__(
-            "Bookmarks", self._list, self._show, lambda row: workspace.post_message(Jump(*self._marks[row][:3]))
-        )
-
-    def _show(self) -> None:
-        opened, names = self._opened, self._opened.names
-        self._marks = [(run, *item, note) for run, notes in opened.notes.items() for item, note in notes.items()]
-
-        def line(row: int) -> Line:
-            run, kind, number, note = self._marks[row]
-            return [cell(names[run], 20, "dim"), cell(f"{kind} {number:,}", 17, "name"), (note, "")]
-
-        self._list.show(lambda: [cell("file", 20), cell("where", 17), ("note", "")], len(self._marks), line)
-
-    def action_delete(self) -> None:
-        if self._marks:
-            run, kind, number, _ = self._marks[self._list.cursor]
-            try:
-                Bookmarks(self._opened.runs[run].name).remove(kind, number)
-                self._opened.read_bookmarks(run)
-            except FAULTS as fault:
-                self.app.complain(fault)
-            self._show()
 
 
 class Workspace(Page):
@@ -122,10 +65,11 @@ class Workspace(Page):
 
     DEFAULT_CSS = "Workspace > Container { height: 1fr; }"
     BINDINGS: ClassVar[Keys] = [
-        *(key(number, f"tab('{title}')", f"Show the {title.lower()} view") for title, number in _TABS.items()),
+        *(key(tab.key, f"tab('{title}')", f"Show the {title.lower()} view") for title, tab in TABS.items()),
         key("r", "next_run", "Turn to the next open run", "run"),
         key("backspace,ctrl+o", "back", "Go back to where the last jump started"),
         key("apostrophe", "bookmarks", "List the bookmarks"),
+        key("ctrl+z", "undo", "Undo the last name, bookmark or edit"),
         key("o", "app.pick", "Open other files"),
     ]
     AUTO_FOCUS = ""
@@ -139,23 +83,34 @@ class Workspace(Page):
         self._views: dict[tuple[str, int], View] = {}
         self._title_bar, self._stage = _TitleBar(self), Container()
         self._trail: list[tuple[View, Jump | None]] = []
+        self._empty: dict[int, set[str]] = {}
+        """Each run's tabs with nothing to show, once that is known."""
 
     def body(self) -> ComposeResult:
         yield from (self._title_bar, self._stage)
 
     @property
     def titles(self) -> list[str]:
-        """The views that the current run has."""
+        """The views that a run of this kind can have."""
         runs = self.opened.runs
         lacking = {"Events", "Jobs", "Messages"} if runs[self.number].is_program else set()
         lacking |= {"Diff"} if len(runs) != 2 else set()
         lacking |= {"Matrix"} if len(runs) < 3 else set()
-        return [title for title in _TABS if title not in lacking]
+        return [title for title in TABS if title not in lacking]
+
+    @property
+    def shown_titles(self) -> list[str]:
+        """The views in the bar: those with something to show. A tab comes late rather than going."""
+        unsure = set() if self.opened.runs[self.number].is_program else {t for t in TABS if TABS[t].why_empty}
+        hidden = self._empty.get(self.number, unsure) - {self.view.title if self.view else ""}
+        return [title for title in self.titles if title not in hidden]
 
     @property
     def hint(self) -> Line:
         if self.view and self.view.filter_text:
             return [("filter ", "key"), (self.view.filter_text, ""), ("  esc", "key"), (" clear", "dim")]
+        if self.view and self.view.shows_notices:
+            return []
         numbers = range(len(self.opened.runs)) if self.view and self.view.spans_runs else [self.number]
         notices = [(number, notice) for number in numbers for notice in self.opened.notices[number]]
         run, name = self.opened.runs[self.number], clip_left(self.opened.names[self.number], 32)
@@ -178,7 +133,8 @@ class Workspace(Page):
     async def on_mount(self) -> None:
         runs = self.opened.runs
         await self.switch("Matrix" if len(runs) > 2 else "Diff" if len(runs) == 2 else self.titles[0])
-        self.call_after_refresh(self._gather_notices)
+        self.call_after_refresh(self._check_runs)
+        self.set_interval(_WATCH_SECONDS, self.watch_database)
         if self.opened.follower:
             self.set_interval(_FOLLOW_SECONDS, self.follow)
 
@@ -187,17 +143,47 @@ class Workspace(Page):
             self.opened.follower.close()
 
     def on_screen_resume(self) -> None:
+        self._redraw()
+
+    def _redraw(self) -> None:
         for rows in self.query(LineList):
             rows.redraw()
 
-    def _gather_notices(self) -> None:
-        runs = self.opened.runs
+    def _check_runs(self) -> None:
+        runs, is_live = self.opened.runs, self.opened.is_live
 
-        def done(found: list[list[str]]) -> None:
-            for number, notices in enumerate(found):
-                self.opened.notices[number] = list(dict.fromkeys([*self.opened.notices[number], *notices]))
+        def work(_: Progress) -> list[tuple[set[str], list[str]]]:
+            return [(set() if is_live else empty_tabs(run), run.notices) for run in runs]
 
-        self.app.start(self, "Checking", lambda _: [run.notices for run in runs], done, quiet=True)
+        def done(found: list[tuple[set[str], list[str]]]) -> None:
+            for number, (empty, notices) in enumerate(found):
+                self._empty[number] = empty
+                self.opened.add_notices(number, notices)
+            self._title_bar.refresh()
+
+        self.app.start(self, "Checking", work, done, quiet=True)
+
+    def watch_database(self) -> None:
+        """Take in what another shell or an editor has done to the database."""
+
+        def done(db: Database | None) -> None:
+            if db is not None:
+                self._use_db(db)
+                self.app.say(f"The database changed on disk, and is now at revision {db.revision}")
+
+        def failed(fault: Exception) -> None:
+            self.app.complain(f"The database changed and can't be read, so the names are as before. {reason(fault)}")
+
+        if (self, "Watching") not in self.app.jobs and self.is_active:
+            self.app.start(self, "Watching", lambda _: self.opened.changed_db(), done, failed, quiet=True)
+
+    def _use_db(self, db: Database) -> None:
+        self.opened.use_db(db)
+        for view in self._views.values():
+            view.is_stale = True
+        if self.view:
+            self.view.reload()
+        self._check_runs()
 
     def follow(self) -> None:
         """Take in what a recording has added."""
@@ -219,7 +205,7 @@ class Workspace(Page):
                 self.view.grow()
             if not follower.is_live:
                 self.app.say("The recording has ended")
-                self._gather_notices()
+                self._check_runs()
             self._title_bar.refresh()
 
         def failed(fault: Exception) -> None:
@@ -231,7 +217,7 @@ class Workspace(Page):
 
     async def switch(self, title: str) -> View:
         """Show a view of the current run."""
-        kind = _view_class(title)
+        kind = view_class(title)
         slot = title, -1 if kind.spans_runs else self.number
         if slot not in self._views:
             self._views[slot] = kind(self.opened, self.number)
@@ -245,8 +231,7 @@ class Workspace(Page):
         self.set_focus(view.last_focus or view.main, scroll_visible=False)
         view.use_run(self.number)
         if view.is_stale:
-            view.is_stale = False
-            view.load()
+            view.reload()
         self._title_bar.refresh()
         self.refresh_bindings()
         self.app.status_changed.publish(None)
@@ -258,11 +243,15 @@ class Workspace(Page):
         return action != "next_run" or len(self.opened.runs) > 1
 
     async def action_tab(self, title: str) -> None:
-        await self.switch(title)
+        if title in self._empty.get(self.number, ()):
+            self.app.say(TABS[title].why_empty)
+        else:
+            await self.switch(title)
 
     async def action_next_run(self) -> None:
         self.number = (self.number + 1) % len(self.opened.runs)
-        title = self.view.title if self.view and self.view.title in self.titles else "Tasks"
+        titles = [title for title in self.titles if title not in self._empty.get(self.number, ())]
+        title = self.view.title if self.view and self.view.title in titles else titles[0]
         if (await self.switch(title)).spans_runs:
             self.app.say(f"Enter and the other views now show {self.opened.names[self.number]}")
 
@@ -271,11 +260,15 @@ class Workspace(Page):
         if jump.kind == "event" and (run.is_program or jump.number >= len(run.capture)):
             self.app.complain(f"{self.opened.names[jump.run]} has no event {jump.number:,}")
             return
+        is_in_message = jump.bits and jump.bits.space in run.db.structures
+        title = "Messages" if is_in_message else f"{jump.kind.title()}s"
+        if title in self._empty.get(jump.run, ()):
+            self.app.say(TABS[title].why_empty)
+            return
         if self.view:
             self._trail.append((self.view, None if self.view.spans_runs else self.view.here()))
         self.number = jump.run
-        is_in_message = jump.bits and jump.bits.space in run.db.structures
-        (await self.switch("Messages" if is_in_message else f"{jump.kind.title()}s")).show(jump)
+        (await self.switch(title)).show(jump)
 
     async def on_refilter(self, request: Refilter) -> None:
         (await self.switch(request.title)).set_filter(request.text)
@@ -291,7 +284,7 @@ class Workspace(Page):
             view.show(place)
 
     def action_bookmarks(self) -> None:
-        self.app.push_screen(_BookmarkDialog(self))
+        self.app.push_screen(BookmarkDialog(self.opened, self.post_message))
 
     def on_promote(self, request: Promote) -> None:
         from workbench.tui.dialogs.promotion import PromotionDialog
@@ -301,13 +294,25 @@ class Workspace(Page):
         except FAULTS as fault:
             self.app.complain(fault)
 
+    def action_undo(self) -> None:
+        stack = self.app.undo_stack
+        if not stack:
+            self.app.say("Nothing to undo here; `mmio db undo` takes back older findings")
+            return
+        try:
+            self.app.say(f"Undid {stack.pop()()}")
+        except FAULTS as fault:
+            self.app.complain(f"That can't be undone. {reason(fault)}")
+        self._redraw()
+
     def _promoted(self, edit: Edit) -> None:
-        self.opened.use_db(edit.db)
-        for view in self._views.values():
-            view.is_stale = view is not self.view
-        if self.view:
-            self.view.load()
-        self.app.say(f"Saved as revision {edit.revision.id}: {edit.revision.summary}")
+        def undo() -> str:
+            self._use_db(self.opened.editor().undo(edit.revision.id).db)
+            return f"revision {edit.revision.id}: {edit.revision.summary}"
+
+        self._use_db(edit.db)
+        self.app.undo_stack.append(undo)
+        self.app.say(f"Saved; ctrl+z undoes it. {edit.revision.summary}")
         for warning in edit.warnings:
             self.notify(printable(warning), severity="warning", markup=False)
 

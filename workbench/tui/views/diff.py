@@ -1,28 +1,24 @@
 """Two runs side by side."""
 
 from collections import Counter
-from collections.abc import Sequence
 from dataclasses import replace
 from typing import ClassVar
 
 from textual.app import ComposeResult
 
-from captures.errors import InputError
 from captures.progress import Progress
 from decoders.words import BitRange, bit_runs
-from register_db.errors import did_you_mean
 from workbench.api.diff import Diff
 from workbench.core.text import count_of
 from workbench.render.overview import chip_text
 from workbench.tui.base.keys import Keys, key
-from workbench.tui.base.theme import Line, cell
+from workbench.tui.base.theme import Line, cell, clip_left
 from workbench.tui.dialogs.list_dialog import ListDialog
 from workbench.tui.models.diff_rows import DiffRows
 from workbench.tui.models.diff_sides import Side
 from workbench.tui.models.opened import Opened
 from workbench.tui.models.requests import Jump, Promote
 from workbench.tui.views.noise_rules import ComparingView
-from workbench.tui.views.view import complete_names
 from workbench.tui.widgets.bars import TextBar
 from workbench.tui.widgets.diff_list import BITS_HEIGHT, DiffList, bits_lines, differing_bits
 from workbench.tui.widgets.lists import RowList
@@ -38,10 +34,10 @@ def _tally(counts: Counter[str]) -> Line:
 
 def _summary(diff: Diff) -> Line:
     line: Line = [(f" {count_of(len(diff), 'change')}" if diff else " No differences", "bold")]
+    if probable := diff.probable_noise_count():
+        line.append((f" ({probable:,} probable noise)", "dim"))
     if diff.approximate:
         line += [(" ", ""), (" APPROXIMATE ", "badge")]
-    if diff.a.is_program != diff.b.is_program:
-        line.append((" in tasks; a program has no events", "dim"))
     for block, counts in list(diff.counts_by_block().items())[:20]:
         line += [(f"  {block}", "name"), *_tally(counts)]
     return line
@@ -61,17 +57,15 @@ class DiffView(ComparingView):
         key("M", "moved", "List the fields that moved, appeared or went between the chips", "moved"),
     ]
     title = "Diff"
-    filter_hint = "the names of blocks, as in ne, tile_dst"
     main: DiffList
 
     def __init__(self, opened: Opened, number: int) -> None:
         super().__init__(opened, number)
         self.main = DiffList()
         self.bits_title, self.bits = TextBar(under="heading"), TextBar(under="")
-        self._blocks: list[str] = []
 
     def compose(self) -> ComposeResult:
-        yield from (self.summary, self.rule_bar, self.main, self.bits_title, self.bits)
+        yield from (*super().compose(), self.bits_title, self.bits)
 
     def load(self) -> None:
         (a, b), baseline, options = self.opened.runs, self.opened.baseline, self.options
@@ -83,14 +77,15 @@ class DiffView(ComparingView):
         def done(result: tuple[DiffRows, Line, dict[str, int]]) -> None:
             rows, summary, aside = result
             was = self._side()
+            self.result = rows.diff
             self.summary.show(summary)
             self.show_rules(aside)
-            self._blocks = self._blocks if options.blocks else list(rows.diff.counts_by_block())
+            self.blocks |= {*rows.diff.counts_by_block(), *rows.diff.a.db.blocks}
             same_rows = self.main.count == len(rows)
             row = self.main.cursor if same_rows else rows.next_change(-1, 1)
-            if was and not same_rows and not options.blocks:
+            if was and not same_rows and not self.filter_text:
                 row = rows.find(was[0], was[1].kind, was[1].number)
-            self.main.rows, self.main.empty = rows, "Neither run has anything to compare."
+            self.main.rows, self.main.empty = rows, "There is nothing to compare."
             self.main.reset(len(rows), self.main.cursor if was else 0)
             self.main.move(row or 0)
             self.refresh_bindings()
@@ -109,7 +104,7 @@ class DiffView(ComparingView):
     def _side(self) -> tuple[int, Side] | None:
         """The chosen side of the row under the cursor, or the other if only that has it."""
         row = self.main.current
-        sides = [(number, side) for number, side in enumerate((row.a, row.b) if row else ()) if side]
+        sides = [(number, side) for number, side in enumerate((row.a, row.b) if row else ()) if side and side.kind]
         return min(
             sides, key=lambda each: (each[1].is_field and not each[1].value, each[0] != self.main.side), default=None
         )
@@ -139,19 +134,9 @@ class DiffView(ComparingView):
             return Promote(found[0], word, bits, (found[1].kind, found[1].number))
         return None
 
-    def apply_filter(self, text: str) -> None:
-        blocks = frozenset(text.replace(",", " ").split())
-        if strays := blocks - {*self._blocks, *self.opened.db.blocks}:
-            raise InputError(f"no block {min(strays)!r} has changes{did_you_mean(min(strays), self._blocks)}")
-        self.options = replace(self.options, blocks=blocks)
-        self.load()
-
-    def complete(self, text: str) -> tuple[int, Sequence[str]]:
-        return complete_names(text, self._blocks)
-
-    @property
-    def result(self) -> Diff | None:
-        return self.main.rows.diff if self.main.rows is not None else None
+    def forget(self) -> None:
+        self.main.rows = None
+        super().forget()
 
     def on_resize(self) -> None:
         self.on_line_list_moved()
@@ -190,14 +175,14 @@ class DiffView(ComparingView):
         def line(row: int) -> Line:
             block, counts = blocks[row]
             numbers = [cell(f"{counts[change]:,}" if counts[change] else "", 8, change, True) for change in _SIGNS]
-            scale = min(1, (rows.room - 48) / most)
+            scale = min(1, (rows.room - 50) / most)
             return [
-                cell(block, 18, "name"),
+                cell(clip_left(block, 20), 20, "name"),
                 *numbers,
                 *((sign * -int(-counts[change] * scale // 1), change) for change, sign in _SIGNS.items()),
             ]
 
-        heading = [cell("block", 18), *(cell(change, 8, right=True) for change in _SIGNS)]
+        heading = [cell("block", 20), *(cell(change, 8, right=True) for change in _SIGNS)]
         rows.empty = "No differences."
         self.app.push_screen(
             ListDialog(

@@ -11,7 +11,7 @@ from workbench.analysis.register_state import Access, RegisterState, register_st
 from workbench.render.events import format_fields
 from workbench.tui.base.guard import FAULTS
 from workbench.tui.base.keys import Keys, key
-from workbench.tui.base.theme import Line, cell
+from workbench.tui.base.theme import Line, cell, clip_left
 from workbench.tui.dialogs.list_dialog import ListDialog
 from workbench.tui.models.event_rows import Chooser, EventRows, accesses_to, every_event, matching, polls_folded
 from workbench.tui.models.inspected import Inspected, inspect_event
@@ -39,7 +39,7 @@ def _state_line(state: RegisterState, with_fields: bool) -> Line:
 
     target, latest = state.target, state.latest
     return [
-        cell(target.device, 10, "dim"),
+        cell(clip_left(target.device, 10), 10, "dim"),
         cell(target.label, 24, "name" if target.register else ""),
         *columns(state.write, "write"),
         *columns(state.read, "read"),
@@ -87,23 +87,19 @@ class EventsView(View):
         return matching(self._where) if self._where else polls_folded if self._folds else every_event
 
     @property
-    def _is_live(self) -> bool:
-        return bool(self.opened.follower and self.opened.follower.is_live)
-
-    @property
     def _known_rows(self) -> EventRows | None:
         """The rows on screen, if a longer or newly named form of the run needs only what they lack."""
         return self.main.rows if self.main.rows.run.chip == self.run.chip else None
 
     def load(self) -> None:
         self.main.notes = self.opened.notes[self.number]
-        self.main.empty = "Waiting for the first event." if self._is_live else "This run has no events."
+        self.main.empty = "Waiting for the first event." if self.opened.is_live else "This run has no events."
         if not self.main.count:
             # The first row group is folded before the first paint, so that the top of the list never jumps.
             first = EventRows(self.run, polls_folded if self._folds else every_event)
             self.main.take(first.scanned(self.run, lambda *_: None, groups=1))
         is_first = not self.strip.activity.groups
-        self.call_after_refresh(self._scan, None if self._where else self._known_rows, is_first and self._is_live)
+        self.call_after_refresh(self._scan, None if self._where else self._known_rows, is_first and self.opened.is_live)
         self.call_after_refresh(self._measure, Activity())
 
     def grow(self) -> None:

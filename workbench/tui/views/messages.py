@@ -79,8 +79,7 @@ class MessagesView(View):
                 for part, most in (("device", 14), ("queue", 16), ("name", 24))
             )
             self._widths = device, queue, name
-            notices = self.opened.notices
-            notices[self.number] = list(dict.fromkeys([*notices[self.number], *run.message_set.notices]))
+            self.opened.add_notices(self.number, run.message_set.notices)
             self.main.empty = "No message matches the filter. Press esc to clear it." if where else _NOTHING
             self.main.show(self._heading, len(rows), self._line, cursor)
             self._inspect()

@@ -1,9 +1,12 @@
-"""What the diff and the matrix share: noise rules that toggle live."""
+"""What the diff and the matrix share: a filter, notices, and noise rules that toggle live."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import ClassVar
+
+from textual.app import ComposeResult
 
 from captures.atomic import atomic_output
 from captures.errors import InputError
@@ -11,13 +14,18 @@ from captures.progress import Progress
 from workbench.analysis.diffing.matrix import Matrix
 from workbench.analysis.diffing.options import RULES, Options
 from workbench.api.diff import Diff
+from workbench.core.text import count_of
 from workbench.render.diff.formats import report_lines
 from workbench.tui.base.keys import Keys, key
+from workbench.tui.base.theme import length
+from workbench.tui.dialogs.list_dialog import ListDialog
 from workbench.tui.models.opened import Opened
-from workbench.tui.views.view import View
+from workbench.tui.views.view import View, complete_names
 from workbench.tui.widgets.bars import Bar, Button, TextBar
+from workbench.tui.widgets.lists import Notes, RowList
+from workbench.where import complete, filter_for
 
-__all__ = ["ComparingView", "RuleBar"]
+__all__ = ["ComparingView"]
 
 _KEYS = {
     "polls": "P",
@@ -49,36 +57,74 @@ class RuleBar(Bar):
         self.refresh()
 
     def parts(self) -> tuple[list[Button], list[Button]]:
-        buttons = [Button([(" noise", "dim")])]
-        for rule, is_on in self._rules.items():
-            before, _, after = rule.partition(_KEYS[rule].lower())
-            count = f" {self._counts[rule]:,}" if self._counts.get(rule) else ""
-            role = "dim" if is_on else "warning"
-            line = [(" ✓" if is_on else " ✗", "added" if is_on else "warning"), (before, role), (_KEYS[rule], "key")]
-            buttons.append(
-                Button([*line, (after, role), (count, ""), (" " * (self.size.width >= 100), "")], _KEYS[rule])
-            )
+        # Where room is short, a rule that is on and sets nothing aside shows only its key.
+        for gap, names_all in (("  ", True), (" ", True), (" ", False)):
+            buttons = [Button([(" noise", "dim")])]
+            for rule, is_on in self._rules.items():
+                count = f" {self._counts[rule]:,}" if self._counts.get(rule) else ""
+                name = f" {rule}" if names_all or count or not is_on else ""
+                mark = (f"{gap}✓", "added") if is_on else (f"{gap}✗", "warning")
+                line = [mark, (_KEYS[rule], "key"), (name, "dim" if is_on else "warning"), (count, "")]
+                buttons.append(Button(line, _KEYS[rule]))
+            if sum(length(button.line) for button in buttons) <= self.size.width:
+                break
         return buttons, []
+
+
+class NoticeBar(Bar):
+    """The first notice, and how many there are. Without any it takes no room."""
+
+    DEFAULT_CSS = "NoticeBar { display: none; }"
+    under = ""
+    notices: Sequence[str] = ()
+
+    def show(self, notices: Sequence[str]) -> None:
+        """Take other notices."""
+        self.notices, self.display = notices, bool(notices)
+        self.refresh()
+
+    def parts(self) -> tuple[list[Button], list[Button]]:
+        count = [(" !", "key"), (f" {count_of(len(self.notices), 'notice')} ", "warning bold")]
+        return [Button([*count, *((notice, "warning") for notice in self.notices[:1])], "exclamation_mark")], []
 
 
 class ComparingView(View):
     """A view of all the open runs under the noise rules."""
 
     BINDINGS: ClassVar[Keys] = [
-        key(letter, f"rule('{rule}')", f"Noise rule: {RULES[rule]}") for rule, letter in _KEYS.items()
+        key("R", "report", "Read the report, as `mmio diff` prints it", "report"),
+        key("exclamation_mark", "notices", "List the notices: what was left out or assumed"),
+        *(key(letter, f"rule('{rule}')", f"Noise rule: {RULES[rule]}") for rule, letter in _KEYS.items()),
     ]
-    spans_runs = True
+    spans_runs = shows_notices = True
+    filter_hint = "kind == write, or a block's name"
     formats = tuple(_REPORTS)
+    result: Diff | Matrix | None = None
+    """The comparison, once it is made."""
 
     def __init__(self, opened: Opened, number: int) -> None:
         super().__init__(opened, number)
-        self.summary, self.rule_bar = TextBar(under=""), RuleBar()
-        self.options = Options()
+        self.summary, self.rule_bar, self.notice_bar = TextBar(under=""), RuleBar(), NoticeBar()
+        self.filter_text = opened.request.where
+        self.options = Options.of(where=self.filter_text, same_devices=opened.request.same_devices)
+        self.blocks = set(opened.db.blocks)
+        """The names that a filter can list, in place of a condition."""
 
-    @property
-    def result(self) -> Diff | Matrix | None:
-        """The comparison, once it is made."""
-        raise NotImplementedError
+    def compose(self) -> ComposeResult:
+        yield from (self.summary, self.rule_bar, self.notice_bar, self.main)
+
+    def apply_filter(self, text: str) -> None:
+        blocks = frozenset(text.replace(",", " ").split())
+        if blocks <= self.blocks:
+            self.options = replace(self.options, blocks=blocks, where=None)
+        else:
+            filter_for(text, *self.opened.runs)  # so that a mistake shows in the prompt
+            self.options = replace(self.options, blocks=frozenset(), where=text)
+        self.load()
+
+    def complete(self, text: str) -> tuple[int, Sequence[str]]:
+        start, names = complete(text, *self.opened.runs)
+        return (start, names) if names else complete_names(text, sorted(self.blocks))
 
     def export(self, path: Path, progress: Progress) -> None:
         if self.result is None:
@@ -93,13 +139,41 @@ class ComparingView(View):
         has_events = not any(run.is_program for run in self.opened.runs)
         idle = {"baseline"} if self.opened.baseline is None else set()
         idle |= set() if has_events else {"polls", "addresses", "interleaving"}
-        if len({run.chip.generation for run in self.opened.runs} - {None}) < 2:
+        generations = {run.chip.generation for run in self.opened.runs} - {None}
+        idle |= set() if generations else {"position"}
+        if len(generations) < 2:
             idle |= {"defaults", "unused", "slots"}
         self.rule_bar.show({rule: rule in self.options.rules for rule in _KEYS if rule not in idle}, counts)
 
-    def show_cancelled(self) -> None:
+        self.notice_bar.show(self.result.notices if self.result is not None else ())
+
+    def forget(self) -> None:
+        """Drop the last comparison, which no longer answers to the rules and the filter."""
+        self.result = None
         self.summary.show([])
+        self.show_rules({})
+
+    def show_fault(self, fault: Exception) -> None:
+        self.forget()
+        super().show_fault(fault)
+
+    def show_cancelled(self) -> None:
+        self.forget()
         super().show_cancelled()
+
+    def action_notices(self) -> None:
+        notes, lines = Notes(), [[("! ", "warning"), (notice, "")] for notice in self.notice_bar.notices]
+        notes.empty = "None."
+        self.app.push_screen(ListDialog("Notices", notes, lambda: notes.show([("Left out or assumed", "")], lines)))
+
+    def action_report(self) -> None:
+        def done(lines: list[str]) -> None:
+            rows = RowList()
+            fill = partial(rows.show, lambda: [(lines[0], "")], len(lines) - 1, lambda row: [(lines[row + 1], "")])
+            self.app.push_screen(ListDialog("Report", rows, fill))
+
+        if (result := self.result) is not None:
+            self.app.start(self, "Writing the report", lambda _: list(report_lines(result, "text")), done)
 
     def action_rule(self, rule: str) -> None:
         if rule == "baseline" and self.opened.baseline is None:

@@ -66,7 +66,7 @@ class TableView(View):
 
         def done(table: pa.Table) -> None:
             self._whole = table
-            self.apply_filter(self.filter_text)
+            self.refilter()
 
         self.main.empty = "Working…"
         self.app.start(self, self.title, lambda _: self.make(run), done, self.show_fault, self.show_cancelled)

@@ -14,7 +14,7 @@ from register_db.model.definitions import DESCRIPTOR_SPACES
 from workbench.analysis.unknowns.ranking import Ranking, UnknownBits, rank_bits
 from workbench.core.text import count_of
 from workbench.export import write_csv, write_jsonl
-from workbench.tui.base.theme import Line, cell
+from workbench.tui.base.theme import Line, cell, shorten_device
 from workbench.tui.models.event_rows import EventRows
 from workbench.tui.models.inspected import access_word
 from workbench.tui.models.opened import Opened
@@ -68,7 +68,7 @@ class UnknownsView(View):
 
         def done(ranking: Ranking) -> None:
             self._ranking, self._events = ranking, {number: EventRows(run) for number, run in enumerate(runs)}
-            self.apply_filter(self.filter_text)
+            self.refilter()
             if ranking.notices:
                 self.app.say("; ".join(ranking.notices))
 
@@ -108,7 +108,7 @@ class UnknownsView(View):
         bits = self._ranking.rows[self._rows[row]]
         varies = f"{max(bits.varies, 0.01):.0%}" if bits.varies else "never"
         texts = (
-            f"? {_range(bits)}",
+            "? " + shorten_device(str(_range(bits)), 28 if self.main.room >= 110 else 24),
             bits.chip,
             bits.register,
             f"{bits.nonzero:,}",

@@ -14,10 +14,10 @@ from captures.atomic import atomic_output
 from captures.errors import InputError
 from captures.progress import Progress
 from workbench.api.run import Run
-from workbench.core.bookmarks import Bookmarks
 from workbench.tui.base.guard import Guarded
 from workbench.tui.base.keys import Keys, key
 from workbench.tui.base.shell import Shell
+from workbench.tui.dialogs.bookmarks import change_bookmark
 from workbench.tui.models.opened import Opened
 from workbench.tui.models.requests import Jump, Promote, Refilter
 from workbench.tui.widgets.lists import LineList
@@ -47,6 +47,8 @@ class View(Guarded, Vertical):
     title: ClassVar[str]
     spans_runs: ClassVar[bool] = False
     """Whether it shows all open runs at once."""
+    shows_notices: ClassVar[bool] = False
+    """Whether it has the runs' notices itself, so that the status line needn't."""
     filter_hint: ClassVar[str] = ""
     """An example of a filter; none if the view has no filter."""
     formats: ClassVar[tuple[str, ...]] = (".txt",)
@@ -67,6 +69,21 @@ class View(Guarded, Vertical):
     def load(self) -> None:
         """Show the runs as they are now, keeping the cursor where it is."""
         raise NotImplementedError
+
+    def reload(self) -> None:
+        """Catch up with the runs and their database."""
+        self.is_stale = False
+        self.load()
+        if self.filter_text:
+            self.refilter()
+
+    def refilter(self) -> None:
+        """Apply the filter again, or clear it if it uses a name that has gone."""
+        try:
+            self.apply_filter(self.filter_text)
+        except InputError as fault:
+            self.set_filter("")
+            self.app.complain(f"The filter is cleared: {fault.cause}")
 
     def grow(self) -> None:
         """A recording has more events. A view that is slow to fill waits until its tab is chosen again."""
@@ -154,12 +171,8 @@ class View(Guarded, Vertical):
             return
 
         def accept(note: str) -> None:
-            bookmarks = Bookmarks(self.opened.runs[here.run].name)
-            bookmarks.add(here.kind, here.number, note.strip())
-            self.opened.read_bookmarks(here.run)
-            for rows in self.screen.query(LineList):
-                rows.redraw()
-            self.app.say(f"Saved in {bookmarks.path.name}. Press ' for the list.")
+            change_bookmark(self.app, self.opened, here, note.strip())
+            self.app.say("Saved. Press ' for the list.")
 
         note = self.opened.notes[here.run].get((here.kind, here.number), "")
         hint = "The note may be empty. It is kept in a file beside the capture."

@@ -31,7 +31,7 @@ def _field_half(side: Side, width: int, hot: str, moved: bool) -> Line:
     value = (side.value, hot) if side.value else ("— absent", "absent")
     places = 15 if width >= 56 else len(side.detail) + 1 if moved else 0
     names = min(width - 3 - places, 42) - len(value[0])
-    name = side.name if len(side.name) <= names else side.name.rpartition(".")[2]
+    name = side.name.partition(".")[2] if len(side.name) > names and side.placed else side.name
     mark = status_mark(side.placed.place.status if side.placed else "unknown" if side.word else None)
     line = [mark, cell(name, max(names, 8), "name" if side.placed else "unknown" if side.word else ""), value]
     return [*line, (f" {side.detail}" * bool(places), "warning" if moved else "dim")]
@@ -86,7 +86,11 @@ class DiffList(LineList):
     def position(self) -> str:
         row = self.current
         sides = zip("AB", (row.a, row.b), strict=True) if row else ()
-        where = [f"{letter} {'task ' if side.kind == 'task' else '#'}{side.number}" for letter, side in sides if side]
+        where = [
+            f"{letter} {'task ' if side.kind == 'task' else '#'}{side.number}"
+            for letter, side in sides
+            if side and side.kind
+        ]
         return "  ".join([*where, super().position])
 
     def heading(self) -> Line:
@@ -103,7 +107,9 @@ class DiffList(LineList):
         hot = _HOT[number] if row.state in ("changed", "added", "removed") else ""
         if side.is_field:
             return _field_half(side, self.half, hot, bool(other and other.detail != side.detail))
-        if side.kind == "task":
+        if not side.kind:
+            line = [(f"{side.name} ", "name"), (side.value, hot)]
+        elif side.kind == "task":
             line = [
                 (f"{side.name} ", "bold"),
                 (side.detail if self.half >= 56 else " ".join(side.detail.replace(" -> ", "→").split()), ""),
@@ -119,9 +125,13 @@ class DiffList(LineList):
         if row.state == "title":
             return [(f"{row.label} ", "bold"), ("─" * (self.room - len(row.label) - 1), "rule")]
         if not row.a and not row.b:
-            role = "warning" if row.state == "lone" else "absent"
-            return [(f"{row.mark} ", "key"), (f"{row.label} ", role), ("┄" * (self.room - len(row.label) - 3), "rule")]
-        note = [(f" {row.label}", "absent")] if row.label else []
+            return [
+                (f"{row.mark} ", "key"),
+                (f"{row.label} ", "absent"),
+                ("┄" * (self.room - len(row.label) - 3), "rule"),
+            ]
+        label = ("probable noise" if self.half >= 56 else "noise?") if row.is_probable_noise else row.label
+        note = [(f" {label}", "absent")] if label else []
         left, right = clip(self._half(row, 0), self.half), clip(self._half(row, 1), self.half - length(note))
         mark = row.state if row.state in ("changed", "added", "removed") else "unknown" if row.mark == "?" else "dim"
         return [(f"{row.mark} ", f"{mark} bold"), *left, (" │ ", "rule"), *right, *note]
@@ -138,6 +148,7 @@ def bits_lines(row: DiffRow | None, width: int) -> list[Line]:
         return [[(" Press enter to open or close this stretch", "")] if row and row.mark else []]
     placed = next((each.placed for each in sides if each and each.placed), None)
     title: Line = [(f" {side.verb} {side.name}".replace("  ", " ") + "  ", "text bar bold")]
+    title += [("probable noise  ", "absent")] * row.is_probable_noise
     if places := dict.fromkeys(each.detail for each in sides if each and each.is_field and each.detail):
         title.append((" → ".join(places) + "  ", "warning" if len(places) > 1 else ""))
     if placed:

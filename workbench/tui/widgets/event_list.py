@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from captures.progress import Progress
 from workbench.api.run import Run
 from workbench.render.events import EventText, describe_event
-from workbench.tui.base.theme import Line, cell
+from workbench.tui.base.theme import Line, cell, clip_left, without_device
 from workbench.tui.models.event_rows import EventRows, Shown
 from workbench.tui.models.inspected import access_word
 from workbench.tui.widgets.bits import hex_digits
@@ -30,7 +30,7 @@ def event_line(text: EventText, shown: Shown, names: int, devices: int = 0, valu
         lead = f"{KIND_MARKS.get(text.kind, ' ')} {words}".ljust(4 + names + devices + bool(devices))
         line = [(lead + " ", role), (text.value.rjust(10) + " " if text.value else "", value_role or role)]
     else:
-        line = [cell(text.verb, 3, role), *([cell(text.device, devices, "dim")] if devices else [])]
+        line = [cell(text.verb, 3, role), *([cell(clip_left(text.device, devices), devices, "dim")] if devices else [])]
         line += [
             cell(text.name, names, "name" if shown.target.register else ""),
             cell(text.value, 10, value_role or "bold", True),
@@ -38,7 +38,7 @@ def event_line(text: EventText, shown: Shown, names: int, devices: int = 0, valu
     if shown.repeats > 1:
         line.append((f"×{shown.repeats:,} ", "warning bold"))
     known = text.detail.partition(text.unknown)[0] if text.unknown else text.detail
-    return [*line, (known, "dim"), (text.detail.removeprefix(known), "warning")]
+    return [*line, (known, "dim"), (without_device(text.detail.removeprefix(known), text.device), "warning")]
 
 
 class EventList(LineList):

@@ -13,7 +13,8 @@ from register_db.model.definitions import HEADER
 from workbench.core.text import count_of
 from workbench.tui.base.guard import Guarded
 from workbench.tui.base.keys import Keys, key
-from workbench.tui.base.theme import STATUS_MARKS, Line, cell
+from workbench.tui.base.theme import STATUS_MARKS, Line, cell, shorten_device
+from workbench.tui.models.arrays import fold_arrays
 from workbench.tui.models.inspected import Entry, Inspected, Margin
 from workbench.tui.models.requests import Promote
 from workbench.tui.widgets.bits import BitDiagram, hex_digits
@@ -58,7 +59,7 @@ class FieldTree(LineList):
 
     has_neighbour = True
     BINDINGS: ClassVar[Keys] = [
-        key("0", "sparse", "Hide or show the fields that are zero or absent", "zeros"),
+        key("Z", "sparse", "Hide or show the fields that are zero or absent", "zeros"),
         key("minus", "close_all", "Close or open all blocks"),
     ]
 
@@ -69,6 +70,9 @@ class FieldTree(LineList):
         self._blocks: dict[str, list[Entry]] = {}
         self._shut: set[str] = set()
         self._sparse = False
+        self._folds: dict[str, str] = {}
+        """The rows that stand for equal elements of an array, with their names."""
+        self._unfolded: set[str] = set()
 
     @property
     def entry(self) -> Entry | None:
@@ -89,9 +93,10 @@ class FieldTree(LineList):
         self._arrange(was)
 
     def _arrange(self, wanted: Entry | str | None) -> None:
-        self.rows = []
+        self.rows, self._folds = [], {}
         for block, entries in self._blocks.items():
             shown = [entry for entry in entries if not (self._sparse and entry.is_zero) or entry is wanted]
+            shown = self._folded(shown, wanted)
             self.rows += [block, *([] if block in self._shut else shown)] if block else shown
         names = [row if isinstance(row, str) else (row.block, row.name) for row in self.rows]
         choices = [(wanted.block, wanted.name), wanted.block] if isinstance(wanted, Entry) else [wanted]
@@ -101,6 +106,16 @@ class FieldTree(LineList):
             row = int(bool(self.rows) and isinstance(self.rows[0], str))
             self.cursor = row
         self.reset(len(self.rows), row)
+
+    def _folded(self, entries: list[Entry], wanted: Entry | str | None) -> list[Entry]:
+        """An array stays open while the user wants one of its later elements."""
+        kept = []
+        for name, (first, *rest) in fold_arrays(entries, lambda entry: entry.name, lambda entry: entry.value):
+            is_wanted = isinstance(wanted, Entry) and any(entry.name == wanted.name for entry in rest)
+            if rest and not is_wanted and first.name not in self._unfolded:
+                self._folds[first.name], rest = name, []
+            kept += [first, *rest]
+        return kept
 
     def reveal(self, entry: Entry) -> None:
         """Put the cursor on an entry without telling anyone, opening its block if need be."""
@@ -126,9 +141,11 @@ class FieldTree(LineList):
         names = min(26, self.room * 2 // 5 + 2)
         role = "unknown" if stands_out else "dim" if entry.is_zero or not entry.status else "name"
         value_role = "absent" if entry.is_absent else "unknown" if stands_out else "dim" if entry.is_zero else "bold"
+        label = self._folds.get(entry.name, entry.name)
+        label = label.partition(".")[2] if (entry.mask and entry.placed) or entry.is_absent else label
         name = cell(
-            entry.name.partition(".")[2] if (entry.mask and entry.placed) or entry.is_absent else entry.name,
-            max(names, len(entry.name)) if is_unknown else names,
+            label,
+            max(names, min(len(label), self.room - 16)) if is_unknown or entry.name in self._folds else names,
             role,
         )
         if not entry.status:
@@ -148,6 +165,10 @@ class FieldTree(LineList):
     def action_choose(self) -> None:
         if self.rows:
             row = self.rows[self.cursor]
+            if isinstance(row, Entry) and (row.name in self._folds or row.name in self._unfolded):
+                self._unfolded ^= {row.name}
+                self._arrange(row)
+                return
             block = row if isinstance(row, str) else row.block
             self._shut ^= {block}
             self._arrange(block or row)
@@ -286,7 +307,9 @@ class Inspector(Guarded, Container):
             advice = (
                 "The database has no name for these bits. Press p to give them one, or choose others in the diagram."
             )
-            return [(f"{bits}  ", ""), ("? unknown", "unknown")], [[(advice, "dim")]]
+            return [(f"{shorten_device(str(bits), self.about.room - 11)}  ", ""), ("? unknown", "unknown")], [
+                [(advice, "dim")]
+            ]
         row = self.fields.rows[self.fields.cursor] if self.fields.rows else None
         if entry is None and isinstance(row, str) and self._db and row in self._db.blocks:
             return [(row, "")], [[(self._db.blocks[row].description, "")]]

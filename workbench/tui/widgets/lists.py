@@ -50,6 +50,8 @@ class LineList(Canvas, can_focus=True):
     has_cursor = True
     has_neighbour = False
     """Whether another pane stands to its right."""
+    frozen = 0
+    """The cells at the start of each row that stay when it scrolls sideways."""
 
     @dataclass
     class Moved(Message):
@@ -137,6 +139,9 @@ class LineList(Canvas, can_focus=True):
             self.top = top
             self.refresh()
 
+    def _panned(self, line: Line) -> Line:
+        return skip(line, self.frozen, self._pan) if self._pan else line
+
     def _shown(self, row: int) -> Line:
         if row >= self.count:
             return [(self.empty * (row == 0), "absent")]
@@ -149,7 +154,7 @@ class LineList(Canvas, can_focus=True):
                 if not isinstance(error, FAULTS):
                     self.app.note_bug(error)
                 self._lines[row] = [(reason(error), "error")]
-        line = skip(self._lines[row], self._pan) if self._pan else self._lines[row]
+        line = self._panned(self._lines[row])
         return highlight(line, self.app.needle) if self.app.needle else line
 
     def paint(self, width: int, height: int) -> list[Line]:
@@ -159,9 +164,7 @@ class LineList(Canvas, can_focus=True):
             size = max(1, rows * rows // self.count)
             thumb = range(start := (rows - size) * min(self.top, hidden) // hidden, start + size)
         track = ("│" if thumb or self.has_neighbour else " ", "rule")
-        lines = [
-            lay_on([(" ", ""), *skip(self.heading(), self._pan)], width, "focused" if self.has_focus else "heading")
-        ]
+        lines = [lay_on([(" ", ""), *self._panned(self.heading())], width, "focused" if self.has_focus else "heading")]
         for y in range(rows):
             gutter, under = " ", ""
             if self.top + y == self.cursor < self.count and self.has_cursor:

@@ -17,6 +17,7 @@ from workbench.api.run import Run
 from workbench.export.ane.programs import read_back, save_patch
 from workbench.render.ane.patches import change_lines, fault_texts
 from workbench.tui.base.keys import Keys, key
+from workbench.tui.base.shell import Shell
 from workbench.tui.base.theme import Line
 from workbench.tui.dialogs.list_dialog import Dialog
 from workbench.tui.widgets.lists import Notes
@@ -37,7 +38,11 @@ class Edits:
         """The last edit of each name in each task."""
         return list({(tuple(edit.tasks), edit.name): edit for edit in made}.values())
 
-    def prompt(self, run: Run, task: int, text: str, then: Callable[[], object]) -> Prompt:
+    def undo(self) -> str:
+        """Take back the last edit, and say which it was."""
+        return f"the edit of {self.made.pop().name}"
+
+    def prompt(self, app: Shell, run: Run, task: int, text: str, then: Callable[[], object]) -> Prompt:
         """Asks for one more edit, which is kept only if it can be made."""
         fields = {name: p for space in DESCRIPTOR_SPACES for name, p in run.db.layout(space, run.chip).fields.items()}
 
@@ -52,6 +57,7 @@ class Edits:
             edit = TaskEdit([task], *split_edit(typed))
             make_patch(run, self.standing([*self.made, edit]))
             self.made.append(edit)
+            app.undo_stack.append(self.undo)
             return then
 
         return Prompt(f"Set in task {task}", accept, text, "FIELD=VALUE, in natural units    tab completes", complete)
@@ -63,7 +69,7 @@ class EditsDialog(Dialog):
     DEFAULT_CSS = "EditsDialog Notes { height: 1fr; }"
     BINDINGS: ClassVar[Keys] = [
         key("s", "save", "Save the edited program under a new name", "save"),
-        key("u", "undo", "Take back the last edit", "undo"),
+        key("u,ctrl+z", "undo", "Take back the last edit", "undo"),
     ]
 
     def __init__(self, run: Run, edits: Edits) -> None:
@@ -95,8 +101,11 @@ class EditsDialog(Dialog):
         return lines + ([[(text, "error")] for text in faults] or [[("The check finds no fault.", "dim")]])
 
     def action_undo(self) -> None:
-        del self._edits.made[-1:]
-        self.on_mount()
+        stack = self.app.undo_stack
+        if self._edits.made:
+            last = max(at for at, undo in enumerate(stack) if undo == self._edits.undo)
+            self.app.say(f"Undid {stack.pop(last)()}")
+            self.on_mount()
 
     async def action_save(self) -> None:
         def accept(text: str) -> None:

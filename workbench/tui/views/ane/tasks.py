@@ -193,7 +193,7 @@ class TasksView(View):
         entry, bits = self.inspector.fields.entry, self.inspector.bits.chosen
         placed = entry.placed if entry and entry.placed and (not bits or bits.mask == entry.mask) else None
         text = f"{placed.name}=" if placed else f"{bits}=" if bits else ""
-        await self.app.push_screen(self._own_edits().prompt(self.run, task, text, self.action_edits))
+        await self.app.push_screen(self._own_edits().prompt(self.app, self.run, task, text, self.action_edits))
 
     def action_edits(self) -> None:
         from workbench.tui.dialogs.ane.patching import EditsDialog
