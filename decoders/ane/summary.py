@@ -1,12 +1,17 @@
 """A task in one line, in the same words on every generation."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Sequence
+from operator import attrgetter
+from typing import Any
 
-from decoders.ane.figures import Figure
-from decoders.ane.operands import Operands, TensorColumns
+import numpy as np
 
-__all__ = ["describe_operation", "operation_name", "summarize_task"]
+from captures.arrays import Numbers
+from decoders.ane.figures import Figure, Labels
+from decoders.ane.operands import Operands
+
+__all__ = ["operation_name", "summarize_task", "summarize_tasks"]
 
 _WORDS = {"unity_conv": "unity conv", "gain_offset": "gain and offset"}
 _WINDOWED = ("conv", "unity_conv", "transposed_conv", "max_pool", "min_pool", "avg_pool", "sum_pool")
@@ -14,103 +19,145 @@ _AXES = ("width", "height", "depth", "channels")  # in the order of the broadcas
 _PLANAR_STEPS = {"pe.pre_scale": 1, "pe.scale": 1, "pe.bias": 0, "pe.final_scale": 1}
 _MEANS = ("reduce_mean", "avg_pool")
 
+_TASKS_AT_A_TIME = 4096
+_OF_OPERATION = (
+    *("name", "task_type", "engine", "depthwise", "kernel_height", "kernel_width", "stride_y", "stride_x", "pad_top"),
+    *("pad_left", "upsample_y", "upsample_x", "groups", "has_weights", "bias", "transpose", "activation"),
+)
+_OF_TENSOR = ("used", "type", "channels", "groups", "depth", "height", "width")
+_PATHS = (
+    *(f"op.{name}" for name in _OF_OPERATION),
+    *(f"{tensor}.{name}" for tensor in ("src", "src2", "dst") for name in _OF_TENSOR),
+    *(f"{tensor}.{name}" for tensor in ("src", "src2") for name in ("broadcast", "transposed")),
+)
+_SIZES = (*(f"in_{axis}" for axis in _AXES), "out_channels", "out_height", "out_width")
+
+
+def _called(method: str, name: str) -> Callable[[Operands], Any]:
+    return lambda operands: attrgetter(method)(operands)(name)
+
+
+# All that a summary can read, so tasks that agree in these have the same one.
+_COLUMNS: dict[str, Callable[[Operands], Figure | Labels | Numbers]] = {
+    **{path: attrgetter(path) for path in _PATHS},
+    **{name: _called("op.size", name) for name in _SIZES},
+    **{name: _called("fields.labels", name) for name in ("ne.nonlinear_mode", "ne.kernel_format")},
+    **{name: _called("fields.real", name) for name in _PLANAR_STEPS},
+    "common.task_type": _called("fields.number", "common.task_type"),
+}
+
+_Task = Callable[[str], Any]
+"""One task's value in each of `_COLUMNS`; None is unknown."""
+
+
+def _task(column: Callable[[str], Figure | Labels | Numbers], task: int) -> _Task:
+    return lambda name: float(found[task]) if isinstance(found := column(name), np.ndarray) else found.at(task)
+
 
 def _text(*numbers: int | None) -> str:
     return "x".join("?" if number is None else str(number) for number in numbers)
 
 
-def _pair(task: int, rows: Figure, columns: Figure) -> str:
-    down, along = rows.at(task), columns.at(task)
-    return _text(down) if down == along else f"{_text(down)},{_text(along)}"
+def _operation(at: _Task) -> str:
+    if (name := at("op.name")) is None:
+        kind = at("op.task_type") or at("common.task_type")
+        return "unknown operation" if kind in ("ne", None) else f"unknown operation of type {kind}"
+    words: str = _WORDS.get(name, name.replace("_", " "))
+    if at("op.depthwise"):
+        words = f"depthwise {words}"
+    return f"{words} {_text(at('op.kernel_height'), at('op.kernel_width'))}" if name in _WINDOWED else words
+
+
+def _details(at: _Task) -> Iterator[str]:
+    if at("op.engine") is None:
+        # Which fields apply is unknown too.
+        if (activation := at("ne.nonlinear_mode")) not in ("none", None):
+            yield activation
+        return
+    for words, down, along, plain in (
+        ("stride", at("op.stride_y"), at("op.stride_x"), 1),
+        ("pad", at("op.pad_top"), at("op.pad_left"), 0),
+        ("upsample", at("op.upsample_y"), at("op.upsample_x"), 1),
+    ):
+        if not down == along == plain:
+            yield f"{words} {_text(down)}" + ("" if down == along else f",{_text(along)}")
+    if (groups := at("op.groups")) != 1 and not at("op.depthwise"):
+        yield f"{_text(groups)} groups" if at("op.has_weights") else f"batch {_text(groups)}"
+    if at("op.bias"):
+        yield "bias"
+    for words, tensor in (("first input", "src"), ("second input", "src2")):
+        # An axis of one step needs no repeating, and a gain and an offset are always repeated.
+        mask = 0 if at("op.name") == "gain_offset" and tensor == "src2" else at(f"{tensor}.broadcast") or 0
+        if axes := [axis for bit, axis in enumerate(_AXES) if mask >> bit & 1 and at(f"in_{axis}") != 1]:
+            yield f"{words} broadcast over {', '.join(reversed(axes))}"
+        if at(f"{tensor}.transposed"):
+            yield f"{words} transposed"
+    if at("op.transpose"):
+        yield "transposed"
+    yield from _types(at)
+    yield from _scales(at)
+    if (activation := at("op.activation")) != "none":
+        yield activation or "unknown activation"
+
+
+def _types(at: _Task) -> Iterator[str]:
+    inputs = [at(f"{tensor}.type") or "?" for tensor in ("src", "src2") if at(f"{tensor}.used")]
+    output = at("dst.type") or "?"
+    if {*inputs, output} != {"fp16"}:
+        yield output if {*inputs} == {output} else f"{' and '.join(inputs)} to {output}"
+    if at("op.has_weights") and (kind := at("ne.kernel_format")) != "fp16":
+        yield f"{kind or '?'} weights"
+
+
+def _scales(at: _Task) -> Iterator[str]:
+    """Older compilers subtract and average by scaling an addition."""
+    if at("op.engine") != "planar":
+        return
+    for name, plain in _PLANAR_STEPS.items():
+        is_implied = name == "pe.final_scale" and at("op.name") in _MEANS
+        if (value := at(name)) != plain and not is_implied and not math.isnan(value):
+            yield f"{name.removeprefix('pe.')} {value:g}"
+
+
+def _shape(at: _Task, tensor: str) -> str:
+    channels, groups, depth, height, width = (at(f"{tensor}.{name}") for name in _OF_TENSOR[2:])
+    if at("op.has_weights"):  # a model counts the channels of all a convolution's groups together
+        channels = channels * groups if channels and groups else None
+    return _text(channels, *([depth] if depth and depth > 1 else []), height, width)
+
+
+def _summary(at: _Task) -> str:
+    if at("op.engine") is None:
+        shapes = [_text(*(at(f"{end}_{axis}") for axis in ("channels", "height", "width"))) for end in ("in", "out")]
+    else:
+        is_repeated = at("src.broadcast") and at("src2.broadcast") == 0
+        shapes = [_shape(at, "src2" if is_repeated and at("src2.used") else "src"), _shape(at, "dst")]
+    return "  ".join([_operation(at), " -> ".join(shapes), *_details(at)])
 
 
 def operation_name(operands: Operands, task: int) -> str:
     """Such as `conv 3x3`, `depthwise conv 1x9`, `add` or `reduce mean`."""
-    op = operands.op
-    if (name := op.name.at(task)) is None:
-        kind = op.task_type.at(task) or operands.fields.number("common.task_type").at(task)
-        return "unknown operation" if kind in ("ne", None) else f"unknown operation of type {kind}"
-    words = _WORDS.get(name, name.replace("_", " "))
-    if op.depthwise.at(task):
-        words = f"depthwise {words}"
-    return f"{words} {_text(op.kernel_height.at(task), op.kernel_width.at(task))}" if name in _WINDOWED else words
-
-
-def _details(operands: Operands, task: int) -> Iterator[str]:
-    op = operands.op
-    if op.engine.at(task) is None:
-        # Which fields apply is unknown too.
-        if (activation := operands.fields.labels("ne.nonlinear_mode").at(task)) not in ("none", None):
-            yield str(activation)
-        return
-    for words, rows, columns, plain in (
-        ("stride", op.stride_y, op.stride_x, "1"),
-        ("pad", op.pad_top, op.pad_left, "0"),
-        ("upsample", op.upsample_y, op.upsample_x, "1"),
-    ):
-        if (value := _pair(task, rows, columns)) != plain:
-            yield f"{words} {value}"
-    if (groups := op.groups.at(task)) != 1 and not op.depthwise.at(task):
-        yield f"{_text(groups)} groups" if op.has_weights.at(task) else f"batch {_text(groups)}"
-    if op.bias.at(task):
-        yield "bias"
-    for words, tensor in (("first input", operands.src), ("second input", operands.src2)):
-        # An axis of one step needs no repeating, and a gain and an offset are always repeated.
-        mask = 0 if op.name.at(task) == "gain_offset" and tensor is operands.src2 else tensor.broadcast.at(task) or 0
-        if axes := [a for bit, a in enumerate(_AXES) if mask >> bit & 1 and op.size(f"in_{a}").at(task) != 1]:
-            yield f"{words} broadcast over {', '.join(reversed(axes))}"
-        if tensor.transposed.at(task):
-            yield f"{words} transposed"
-    if op.transpose.at(task):
-        yield "transposed"
-    yield from _types(operands, task)
-    yield from _scales(operands, task)
-    if (activation := op.activation.at(task)) != "none":
-        yield activation or "unknown activation"
-
-
-def _types(operands: Operands, task: int) -> Iterator[str]:
-    inputs = [each.type.at(task) or "?" for each in (operands.src, operands.src2) if each.used.at(task)]
-    output = operands.dst.type.at(task) or "?"
-    if {*inputs, output} != {"fp16"}:
-        yield output if {*inputs} == {output} else f"{' and '.join(inputs)} to {output}"
-    if operands.op.has_weights.at(task) and (kind := operands.fields.labels("ne.kernel_format").at(task)) != "fp16":
-        yield f"{kind or '?'} weights"
-
-
-def _scales(operands: Operands, task: int) -> Iterator[str]:
-    """Older compilers subtract and average by scaling an addition."""
-    if operands.op.engine.at(task) != "planar":
-        return
-    for name, plain in _PLANAR_STEPS.items():
-        value = float(operands.fields.real(name)[task])
-        is_implied = name == "pe.final_scale" and operands.op.name.at(task) in _MEANS
-        if value != plain and not is_implied and not math.isnan(value):
-            yield f"{name.removeprefix('pe.')} {value:g}"
-
-
-def _shape(tensor: TensorColumns, task: int, in_channels: bool) -> str:
-    channels, groups, depth = tensor.channels.at(task), tensor.groups.at(task), tensor.depth.at(task)
-    if in_channels:
-        channels = channels * groups if channels and groups else None
-    return _text(channels, *([depth] if depth and depth > 1 else []), tensor.height.at(task), tensor.width.at(task))
-
-
-def describe_operation(operands: Operands, task: int) -> str:
-    """A task without its shapes, such as `conv 3x3  stride 2  bias  relu`."""
-    return "  ".join([operation_name(operands, task), *_details(operands, task)])
+    return _operation(_task(lambda name: _COLUMNS[name](operands), task))
 
 
 def summarize_task(operands: Operands, task: int) -> str:
     """Such as `conv 3x3  64x8x8 -> 64x8x8  pad 1  relu`. Shapes are channels, height, width; `?` is unknown."""
-    # A model counts the channels of all a convolution's groups together.
-    grouped = bool(operands.op.has_weights.at(task))
-    is_repeated = operands.src.broadcast.at(task) and operands.src2.broadcast.at(task) == 0
-    source = operands.src2 if is_repeated and operands.src2.used.at(task) else operands.src
-    shapes = " -> ".join(_shape(tensor, task, grouped) for tensor in (source, operands.dst))
-    if operands.op.engine.at(task) is None:
-        sizes = [
-            [operands.op.size(f"{end}_{axis}") for axis in ("channels", "height", "width")] for end in ("in", "out")
-        ]
-        shapes = " -> ".join(_text(*(size.at(task) for size in end)) for end in sizes)
-    return "  ".join([operation_name(operands, task), shapes, *_details(operands, task)])
+    return _summary(_task(lambda name: _COLUMNS[name](operands), task))
+
+
+def summarize_tasks(operands: Operands, tasks: Sequence[int]) -> Iterator[str]:
+    """`summarize_task` for many tasks, worked out once for all that are alike."""
+    columns = {name: column(operands) for name, column in _COLUMNS.items()}
+    known: dict[bytes, str] = {}
+    for start in range(0, len(tasks), _TASKS_AT_A_TIME):
+        some = np.array(tasks[start : start + _TASKS_AT_A_TIME])
+        rows = np.stack([_comparable(column, some) for column in columns.values()], axis=1)
+        for task, row in zip(some.tolist(), map(bytes, rows), strict=True):
+            yield known.get(row) or known.setdefault(row, _summary(_task(columns.__getitem__, task)))
+
+
+def _comparable(column: Figure | Labels | Numbers, tasks: Numbers) -> Numbers:
+    if isinstance(column, np.ndarray):
+        return np.asarray(column[tasks]).view(np.int64)
+    figure = column.figure if isinstance(column, Labels) else column
+    return np.where(figure.known[tasks], figure.values[tasks], np.int64(-1 << 63))

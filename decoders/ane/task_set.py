@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from functools import cached_property
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
 import numpy as np
 
@@ -76,6 +76,21 @@ class TaskSet:
     def task(self, number: int) -> Task:
         """One task, parsed by Construct."""
         return self.framing.parse_task(self.data, Frame(4 * int(self._starts[number]), int(self.sizes[number])))
+
+    def words(self, number: int) -> list[int]:
+        """One task's words as they lie in the stream."""
+        start = self._starts[number]
+        return cast(list[int], self._words[start : start + self.sizes[number] // 4].tolist())
+
+    @cached_property
+    def arrangements(self) -> Numbers:
+        """A number for each task. Tasks with the same number have the same records, and differ only in values."""
+        numbers, unused = self._extended.astype(np.int64), 2
+        for records in self._records:
+            distinct, codes = np.unique(numbers[records.tasks], return_inverse=True)
+            numbers[records.tasks] = unused + codes
+            unused += len(distinct)
+        return numbers
 
     def addresses(self, space: str) -> list[int]:
         """The addresses of `header` or `task` that any task writes, in order."""

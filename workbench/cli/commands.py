@@ -17,7 +17,7 @@ __all__ = ["COMMANDS", "DB_COMMANDS", "Commands"]
 COMMANDS = {
     "Try it": {"demo": "demo", "simulate": "demo", "help": "help"},
     "Capture": {"record": "record", "hook": "hook", "import": "imports"},
-    "Read": {"info": "info", "decode": "decode", "jobs": "tables", "tui": "tui"},
+    "Read": {"info": "info", "decode": "decode", "survey": "survey", "jobs": "tables", "tui": "tui"},
     "Compare and query": {"diff": "diff", "sql": "tables", "export": "tables"},
     "Name bits": {"unknowns": "annotate", "infer": "annotate", "db": "db"},
     "Neural Engine programs": {

@@ -6,7 +6,7 @@ from typing import Annotated, Literal
 import typer
 
 from workbench.cli.options import ChipOption, DbOption, PartialOption, WhereOption, load_runs
-from workbench.cli.terminal import paint, print_lines
+from workbench.cli.terminal import paint, print_lines, print_text
 
 __all__ = ["app"]
 
@@ -26,6 +26,7 @@ def decode(
     ] = None,
     brief: Annotated[bool, typer.Option("--brief", help="One line a task.")] = False,
     nonzero: Annotated[bool, typer.Option("--nonzero", help="Leave out fields that are written as zero.")] = False,
+    offsets: Annotated[bool, typer.Option("--offsets", help="Add each word's byte offset in its task.")] = False,
     fold: Annotated[bool, typer.Option(help="Show a short sequence of events that repeats once, with a count.")] = True,
     partial: PartialOption = False,
 ) -> None:
@@ -46,5 +47,7 @@ def decode(
         from workbench.export import write_csv
 
         write_csv(run.arrow(listing.table, where=where), sys.stdout)
+    elif style == "json":
+        print_lines(listing.json())
     else:
-        print_lines(listing.json() if style == "json" else listing.text(brief, nonzero, paint, fold))
+        print_text(listing.text(brief, nonzero, paint, fold, offsets=offsets))

@@ -2,7 +2,6 @@
 
 import sys
 from collections.abc import Callable, Iterable, Iterator
-from itertools import islice
 
 from workbench.cli.terminal import warn
 from workbench.core.run import RunData
@@ -10,7 +9,7 @@ from workbench.core.run import RunData
 __all__ = ["print_as_it_grows"]
 
 
-def print_as_it_grows(runs: Iterator[RunData], lines_from: Callable[[RunData, int], Iterable[str]]) -> None:
+def print_as_it_grows(runs: Iterator[RunData], text_from: Callable[[RunData, int], Iterable[str]]) -> None:
     """For each longer run, print its new notices and the lines of its new events."""
     shown, warned = 0, set()
     for run in runs:
@@ -18,9 +17,7 @@ def print_as_it_grows(runs: Iterator[RunData], lines_from: Callable[[RunData, in
             if notice not in warned:
                 warned.add(notice)
                 warn(f"{run.name}: {notice}")
-        lines = iter(lines_from(run, shown))
-        # Unlike `print_lines`, this stops when its own reader leaves: the pipe may never end.
-        while some := list(islice(lines, 256)):
-            sys.stdout.write("\n".join(some) + "\n")
+        # Unlike `print_text`, this stops when its own reader leaves: the pipe may never end.
+        sys.stdout.writelines(text_from(run, shown))
         sys.stdout.flush()
         shown = len(run.capture)

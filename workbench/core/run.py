@@ -24,6 +24,7 @@ if TYPE_CHECKING:  # a program has no events, so what reads them is imported whe
     from captures.store import Capture
     from decoders.messages.message_set import MessageSet
     from decoders.mmio.accesses import Locator
+    from decoders.mmio.pci import Function
 
 __all__ = ["RunData"]
 
@@ -96,25 +97,32 @@ class RunData:
     def _chip_and_basis(self) -> tuple[Chip, str]:
         if isinstance(self._source, Program):
             return self._source.chip, self._source.chip_basis
-        from decoders.mmio.chip_inference import infer_chip
+        from decoders.mmio.chip_inference import infer_chip, why_unknown
 
         chip, basis = self._given_chip, "as given"
         if not chip and self.info.chip:
             chip, basis = self.db.chips.find_or_unknown(self.info.chip), "from the capture"
         if not chip:
-            stored = f"the database lacks {self.info.chip}; " if self.info.chip else ""
-            basis = f"{stored}give it with --chip"
+            basis = why_unknown(self.info)
         if chip and chip.name not in self.db.chips.generations:
             return chip, basis
         return infer_chip(self.db, self._source, chip) or (chip, basis)
+
+    @cached_property
+    def pci_functions(self) -> list[Function]:
+        """The PCI functions that it shows, with their BARs."""
+        from decoders.mmio.pci import find_functions
+
+        return find_functions(self.capture)
 
     @cached_property
     def locate(self) -> Locator:
         """Finds the device and register of each access in a batch of raw events."""
         from decoders.mmio.accesses import Locator
         from decoders.mmio.address_map import AddressMap
+        from decoders.mmio.regions import Regions
 
-        return Locator(AddressMap(self.db, self.chip))
+        return Locator(AddressMap(self.db, self.chip, Regions(self.capture, lambda: self.pci_functions)))
 
     @property
     def notices(self) -> list[str]:

@@ -12,7 +12,8 @@ _UNSAFE = re.compile(r"[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udff
 
 def printable(text: object) -> str:
     """Text on one line, with escape codes and other control characters spelt out."""
-    return _UNSAFE.sub(lambda match: match[0].encode("unicode_escape").decode(), str(text))
+    text = str(text)
+    return text if text.isprintable() else _UNSAFE.sub(lambda match: match[0].encode("unicode_escape").decode(), text)
 
 
 def count_of(count: int, noun: str) -> str:

@@ -46,9 +46,9 @@ class EventListing:
         events = (event for batch in self._batches(first) for event in describe_batch(run, batch))
         for event in fold_repeats(events) if fold else events:
             if isinstance(event, Fold):
-                yield paint(f"{'':>{digits}}  {event}", "dim")
+                yield paint(f"{'':>{digits}}  {event}", "dim") + "\n"
             else:
-                yield paint(f"{event.seq:>{digits}}  {event}", _KIND_STYLES.get(event.kind, ""))
+                yield paint(f"{event.seq:>{digits}}  {event}", _KIND_STYLES.get(event.kind, "")) + "\n"
 
     def data(self) -> Iterator[dict[str, Any]]:
         """Each as JSON holds it."""
@@ -84,9 +84,12 @@ class MessageListing:
         messages, digits = self._run.message_set, len(str(len(self._run.capture)))
         for row in self._messages[messages.seq[self._messages] >= first]:
             line = describe_message(messages, row, nonzero)
-            yield paint(f"{line.seq:>{digits}}  {line}", "red" if messages.failed[0][row] else "")
+            yield paint(f"{line.seq:>{digits}}  {line}", "red" if messages.failed[0][row] else "") + "\n"
         if not first and not len(messages):
-            yield paint("# no messages: no queue in the database has any here; `mmio db queue` declares one", "dim")
+            yield (
+                paint("# no messages: no queue in the database has any here; `mmio db queue` declares one", "dim")
+                + "\n"
+            )
 
     def data(self) -> Iterator[dict[str, Any]]:
         """Each as JSON holds it."""

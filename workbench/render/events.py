@@ -8,13 +8,13 @@ import pyarrow as pa
 from captures.events import CUT_SHORT, PIECE, UNMAPPED
 from decoders.messages.text import format_fields, message_detail
 from decoders.mmio.address_map import Target
-from decoders.words import short_name
 from workbench.core.message_columns import messages_in, selector_name
 from workbench.core.run import RunData
 from workbench.core.text import count_of, printable
+from workbench.render.accesses import access_details
 from workbench.render.line_fields import format_line_fields
 
-__all__ = ["EventText", "describe_batch", "describe_event", "format_fields"]
+__all__ = ["EventText", "access_head", "describe_batch", "describe_event", "format_fields"]
 
 _FLAG_WORDS = {PIECE: "piece of a wider access", CUT_SHORT: "may be cut short", UNMAPPED: "unmapped"}
 
@@ -35,24 +35,32 @@ class EventText(NamedTuple):
 
     def __str__(self) -> str:
         value = f" = {self.value}" if self.value else ""
-        return f"{self.verb:<8} {self.device:<12} {self.name}{value}  {self.detail}".rstrip()
+        return f"{_in_columns(self.verb, self.device, self.name)}{value}  {self.detail}".rstrip()
+
+
+def _access_names(kind: str, width: int | None, target: Target) -> tuple[str, str, str]:
+    verb = kind[0].upper() + (f".{width}" if width else "")
+    return verb, target.device, target.label + ("?" if target.status == "hypothesis" else "")
+
+
+def access_head(kind: str, width: int | None, target: Target) -> str:
+    """An access's line up to its value, safe to print."""
+    verb, device, name = _access_names(kind, width, target)
+    return f"{_in_columns(verb, printable(device), printable(name))} = "
+
+
+def _in_columns(verb: str, device: str, name: str) -> str:
+    return f"{verb:<8} {device:<12} {name}"
 
 
 def _access(event: dict[str, Any], target: Target) -> tuple[str, str, str, str, list[str], str]:
     value, width = event["value"], event["width"]
-    verb = event["kind"][0].upper() + (f".{width}" if width else "")
-    name = target.label + ("?" if target.status == "hypothesis" else "")
+    names = _access_names(event["kind"], width, target)
     if value is None:
-        return verb, target.device, name, "", [], ""
-    word = target.word(value, width)
-    fields = word.values
-    if not fields or (len(fields) == 1 and fields[0][0].name == target.label and fields[0][1] == value):
-        return verb, target.device, name, f"{value:#x}", [], ""  # the details would only repeat the value
-    # A power register's fields are named after it, which the line has said already.
-    own = f" {short_name(target.register).partition('[')[0].rstrip('?')}_" if target.register else " "
-    known = f" {format_fields(fields, indexed=False)}".replace(own, " ").lstrip()
-    unknown = " ".join(f"{bits}={bits.raw(value):#x}" for bits in word.unknown_ranges())
-    return verb, target.device, name, f"{value:#x}", [known, unknown], unknown
+        return *names, "", [], ""
+    details = access_details(target, width)
+    known, unknown = details(value) if details else ("", "")
+    return *names, f"{value:#x}", [known, unknown], unknown
 
 
 def _held(run: RunData, event: dict[str, Any]) -> str:

@@ -7,13 +7,11 @@ import numpy as np
 from captures.errors import InputError
 from workbench.core.run import RunData
 from workbench.core.text import printable
-from workbench.render.ane.tasks import task_data, task_lines
+from workbench.render.ane.tasks import TaskListing, task_data
 from workbench.render.json_lines import json_lines
 from workbench.render.overview import headline
 
 __all__ = ["Listing"]
-
-_STATUS_STYLES = {"unknown": "red", "hypothesis": "yellow"}
 
 
 class Listing:
@@ -46,30 +44,24 @@ class Listing:
                     raise  # otherwise the run's notices say why, and its events are still worth showing
 
     def text(
-        self, brief: bool, nonzero: bool, paint: Callable[[str, str], str], fold: bool = False, first: int = 0
+        self,
+        brief: bool,
+        nonzero: bool,
+        paint: Callable[[str, str], str],
+        fold: bool = False,
+        first: int = 0,
+        offsets: bool = False,
     ) -> Iterator[str]:
-        """Lines for a terminal, from the event `first` on. `paint` colours a line by a style's name."""
+        """Pieces of text for a terminal, each of whole lines, from the event `first` on. `paint` colours a line."""
         run = self._run
         if not first:
-            yield paint(printable(f"# {run.name}: {headline(run)}; {run.chip_basis}"), "dim")
+            yield paint(printable(f"# {run.name}: {headline(run)}; {run.chip_basis}"), "dim") + "\n"
         if self._events:
             yield from self._events.text(paint, fold, first)
         if self._messages:
             yield from self._messages.text(paint, nonzero, first)
-        for task in self._tasks:
-            submission = int(run.run_tasks.submission[task])
-            title = f"task {task}  {run.summary(task)}" + (
-                f"  (submitted at event {submission})" if submission >= 0 else ""
-            )
-            yield from [title] if brief else ["", paint(title, "bold"), *self._fields(task, nonzero, paint)]
-
-    def _fields(self, task: int, nonzero: bool, paint: Callable[[str, str], str]) -> Iterator[str]:
-        for line in task_lines(self._run, task):
-            if not (nonzero and line.is_zero):
-                says_block = line.status != "unknown" or line.name.startswith(f"{line.block}+")
-                name = line.name if says_block else f"{line.block} {line.name}"
-                text = f"  {name:<44} {line.value:<18} {line.where:<16} {line.status}"
-                yield paint(text, _STATUS_STYLES.get(line.status, "dim" if line.is_zero else ""))
+        if self._tasks:
+            yield from TaskListing(run, paint, nonzero, offsets).text(self._tasks, brief)
 
     def json(self) -> Iterator[str]:
         """The lines of one JSON object."""
