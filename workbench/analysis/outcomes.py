@@ -1,6 +1,7 @@
 """Filing a sweep's table, once its outcomes are filled in, as notes in the database."""
 
 import os
+import re
 from collections.abc import Mapping
 from pathlib import Path
 from typing import NamedTuple
@@ -12,6 +13,7 @@ from tracers.logs import read_table
 __all__ = ["file_outcomes"]
 
 _SETTING = ("file", "chip", "task", "field", "value", "faults")
+_TRAILING_ZEROS = re.compile(r"^(-?[0-9]+)\.0+$")
 
 
 class _Trial(NamedTuple):
@@ -24,12 +26,18 @@ class _Trial(NamedTuple):
 
 def _trial(folder: Path, cells: Mapping[str, str]) -> _Trial:
     """Every column that the user added is part of the outcome."""
+    # A spreadsheet saves 1 as 1.0, and is kept from reading -0.5 as a formula by a quote.
     row = {title.casefold(): cell for title, cell in cells.items()}
-    said = {title: cell for title, cell in row.items() if cell and title not in _SETTING}
-    outcome = "; ".join(cell if title == "outcome" else f"{title}: {cell}" for title, cell in said.items())
-    task, program = int(row["task"]) if row.get("task", "").isdecimal() else None, folder / row["file"]
+    number, value = (_TRAILING_ZEROS.sub(r"\1", row.get(name, "").removeprefix("'")) for name in ("task", "value"))
+    added = sorted(title for title, cell in row.items() if cell and title not in (*_SETTING, "outcome"))
+    outcome = "; ".join(filter(None, [row.get("outcome"), *(f"{title}: {row[title]}" for title in added)]))
+    if outcome and not (row["file"] and row["field"] and value):
+        raise InputError("it has an outcome, but lacks its file, field or value; remove a row of totals or units")
+    if number and not number.isdecimal():
+        raise InputError(f"its task is {number!r}, which is no task's number")
+    task, program = int(number) if number else None, folder / row["file"]
     return _Trial(
-        f"Set {row['field']}={row['value']} in {'' if task is None else f'task {task} of '}{row['file']}",
+        f"Set {row['field']}={value} in {'' if task is None else f'task {task} of '}{row['file']}",
         None if "+" in row["field"] else row["field"].partition("[")[0],
         row.get("chip") or None,
         outcome,
@@ -46,7 +54,7 @@ def file_outcomes(
         try:
             trials.append(_trial(Path(path).parent, dict(zip(table.header, cells, strict=True))))
             chips.named(trials[-1].chip)
-        except DatabaseError as error:
+        except (DatabaseError, InputError) as error:
             raise InputError(str(error), path, f"line {line}") from None
     if not any(trial.outcome for trial in trials):
         raise InputError("no row has an outcome; write in what the device did", path)

@@ -198,6 +198,15 @@ def test_a_sweep_feeds_inference_and_its_rows_become_notes(program, tmp_path, mm
     assert (note.names, note.evidence[0].task) == (("common.in_width",), 2)
 
 
+def test_a_table_that_a_spreadsheet_saved_gives_the_same_notes(tmp_path, mmio):
+    table, options = tmp_path / "a.csv", ["--db", tmp_path / "db", "--dry-run"]
+    table.write_text("File;Task;Field;Value;Time;Outcome\na.ane;1.0;pe.scale;'-0.5;3;hangs\n")
+    assert mmio("db", "notes", table, *options)[1].startswith("Set pe.scale=-0.5 in task 1 of a.ane: hangs; time: 3\n")
+    table.write_text(table.read_text() + "Total;1;;;3;\n")
+    status, _, errors = mmio("db", "notes", table, *options)
+    assert (status, "line 3: it has an outcome, but lacks" in errors) == (2, True)
+
+
 def test_a_sweep_flips_each_bit_and_is_written_whole_or_not_at_all(program, tmp_path, mmio):
     assert mmio("patch", program, "--task", 0, "--sweep", "task+0x0[4:2]", "-o", tmp_path / "s" / "w.hwx")[0] == 0
     widths = [workbench.load(path).task_values(0)["common.in_width"] for path in sorted(tmp_path.glob("s/*.hwx"))]
