@@ -180,12 +180,14 @@ async def test_messages_are_compared_by_their_fields(tmp_path):
         assert (user.view.title, user.view.inspector.fields.entry.name) == ("Messages", "set.level")
 
 
-async def test_probable_noise_is_shown_and_marked(corpus):
-    a, b = (corpus / f"traces/qemu/linux-nvme-{name}.log.xz" for name in ("a1", "a2"))
-    async with using(a, b, db=None) as user:
-        marked = sum(row.endswith("noise?") for row in user.rows)
-        assert marked == user.view.result.changes()["probable_noise"].sum() > 0
-        assert f"({marked:,} probable noise)" in user.lines[1]
+async def test_probable_noise_is_shown_and_marked(tmp_path):
+    a, b, repeat = (
+        save_events(tmp_path / f"{varying}.parquet", [write(0x80, varying), write(0x84, steady)])
+        for varying, steady in ((0x13, 1), (0x22, 2), (0x31, 1))
+    )
+    async with using(a, b, baseline=repeat) as user:
+        assert [row.split()[-2:] for row in user.rows] == [["0x22", "noise?"], ["toy+0x84", "0x2"]]
+        assert "2 changes (1 probable noise)" in user.lines[1]
 
 
 @pytest.mark.slow

@@ -19,9 +19,12 @@ async def test_an_edit_is_shown_against_the_original_undone_and_saved(tmp_path):
         await user.answer("equals_sign", "common.in_width=3")
         await user.press("escape", "ctrl+z", "q", "down", "q")
         assert user.app.is_running and "Unsaved edits" in user.screen
+        await user.press("tab")
+        await user.answer("slash", "✎")
+        assert user.row.split()[1:5] == ["op", "add", "✎", "min"]
         await user.press("s")
         await user.answer("s", str(source))
-        assert "would replace the input" in " ".join(user.screen.split())
+        assert "already exists" in " ".join(user.screen.split())
         await user.press("escape")
         await user.answer("s", str(tmp_path / "b.hwx"))
     assert workbench.load(tmp_path / "b.hwx").tasks()["pe.op"].tolist() == ["add", "min"]

@@ -89,10 +89,14 @@ class Shell(Guarded, App[None]):
         if reason(error) not in (shown.message for shown in self._notifications):
             self.complain(error)
 
+    @property
+    def has_unsaved(self) -> bool:
+        """Whether any view holds edits that are not saved."""
+        return any(is_unsaved() for is_unsaved in self.unsaved.values())
+
     def may_leave(self) -> bool:
         """Whether nothing unsaved would be lost, or the last key was answered with a warning."""
-        at_risk = any(view.is_attached and has_unsaved() for view, has_unsaved in self.unsaved.items())
-        if not at_risk or self._keys_since_warning <= 1:
+        if not self.has_unsaved or self._keys_since_warning <= 1:
             return True
         self._keys_since_warning = 0
         self.say("Unsaved edits: s in Tasks saves them; this key again drops them")

@@ -24,7 +24,7 @@ class Dialog(Guarded, ModalScreen[None]):
 
     DEFAULT_CSS = """
     Dialog { background: $background 60%; }
-    Dialog > .frame { height: 1fr; margin: 1 2 2 2; border: round $primary; background: $background; }
+    Dialog > .frame { height: 1fr; margin: 1 0 2 0; border: round $primary; background: $background; }
     Dialog.-wide > .frame { margin: 3 12; }
     Dialog > StatusBar { dock: bottom; margin-bottom: 1; }
     Dialog > KeyBar { dock: bottom; }

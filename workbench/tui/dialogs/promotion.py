@@ -20,7 +20,7 @@ from workbench.tui.base.keys import Keys, key
 from workbench.tui.base.theme import Line, cell
 from workbench.tui.dialogs.list_dialog import Dialog
 from workbench.tui.models.opened import Opened
-from workbench.tui.models.requests import Promote
+from workbench.tui.models.requests import Promote, Promoted
 from workbench.tui.widgets.bits import BitDiagram
 from workbench.tui.widgets.lists import Notes
 from workbench.tui.widgets.prompt import TextInput
@@ -67,7 +67,7 @@ class PromotionDialog(Dialog):
     ]
     AUTO_FOCUS = "#name"
 
-    def __init__(self, opened: Opened, request: Promote, saved: Callable[[Edit], object]) -> None:
+    def __init__(self, opened: Opened, request: Promote, saved: Callable[[Promoted], object]) -> None:
         self._editor = opened.editor()
         super().__init__(f"Name bits of {request.bits.space}+{request.bits.addr:#x}")
         self._opened, self._request, self._saved = opened, request, saved
@@ -272,6 +272,6 @@ class PromotionDialog(Dialog):
 
         def done(edit: Edit) -> None:
             self.action_close()
-            self._saved(edit)
+            self._saved(Promoted(edit))
 
         self.app.start(self, _SAVING, work, done, failed, quiet=True)

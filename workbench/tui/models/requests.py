@@ -1,12 +1,16 @@
 """What a view asks of the workspace."""
 
 from dataclasses import dataclass
+from typing import TYPE_CHECKING
 
 from textual.message import Message
 
 from decoders.words import BitRange, Word
 
-__all__ = ["Jump", "Promote", "Refilter"]
+if TYPE_CHECKING:
+    from register_db.editing.editor import Edit
+
+__all__ = ["Jump", "Promote", "Promoted", "Refilter"]
 
 
 @dataclass
@@ -35,3 +39,10 @@ class Promote(Message):
     word: Word
     bits: BitRange
     evidence: tuple[str, int] | None
+
+
+@dataclass
+class Promoted(Message):
+    """Tells that a finding was saved to the database."""
+
+    edit: "Edit"

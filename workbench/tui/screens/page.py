@@ -26,6 +26,7 @@ _SIGNS = {
     "— absent": "A register that the task doesn't write, which is not zero",
     "×120": "A poll: 120 reads folded into the last",
     "» ! ≡ ◆ ★": "Queue event, interrupt, memory snapshot, mark, bookmark",
+    "✎": "An edit: the file's value, then the new one",
     "~ + - ≈": "Changed, added, removed, set aside as noise",
 }
 

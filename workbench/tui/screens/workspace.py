@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, ClassVar
+from typing import ClassVar
 
 from textual.app import ComposeResult
 from textual.containers import Container
@@ -19,15 +19,12 @@ from workbench.tui.base.keys import Keys, key
 from workbench.tui.base.theme import Line, clip_left, length
 from workbench.tui.dialogs.bookmarks import BookmarkDialog
 from workbench.tui.models.opened import Opened
-from workbench.tui.models.requests import Jump, Promote, Refilter
+from workbench.tui.models.requests import Jump, Promote, Promoted, Refilter
 from workbench.tui.screens.page import Page
 from workbench.tui.screens.tabs import TABS, empty_tabs, tab_buttons, view_class
 from workbench.tui.views.view import View
 from workbench.tui.widgets.bars import Bar, Button
 from workbench.tui.widgets.lists import LineList
-
-if TYPE_CHECKING:
-    from register_db.editing.editor import Edit
 
 __all__ = ["Workspace"]
 
@@ -93,7 +90,7 @@ class Workspace(Page):
     def titles(self) -> list[str]:
         """The views that a run of this kind can have."""
         runs = self.opened.runs
-        lacking = {"Events", "Jobs", "Messages"} if runs[self.number].is_program else set()
+        lacking = {"Events", "Jobs", "Messages", "Survey"} if runs[self.number].is_program else set()
         lacking |= {"Diff"} if len(runs) != 2 else set()
         lacking |= {"Matrix"} if len(runs) < 3 else set()
         return [title for title in TABS if title not in lacking]
@@ -109,6 +106,8 @@ class Workspace(Page):
     def hint(self) -> Line:
         if self.view and self.view.filter_text:
             return [("filter ", "key"), (self.view.filter_text, ""), ("  esc", "key"), (" clear", "dim")]
+        if self.app.has_unsaved:
+            return [("✎ unsaved edits", "changed"), ("  s", "key"), (" in Tasks shows and saves them", "dim")]
         if self.view and self.view.shows_notices:
             return []
         numbers = range(len(self.opened.runs)) if self.view and self.view.spans_runs else [self.number]
@@ -290,7 +289,7 @@ class Workspace(Page):
         from workbench.tui.dialogs.promotion import PromotionDialog
 
         try:
-            self.app.push_screen(PromotionDialog(self.opened, request, self._promoted))
+            self.app.push_screen(PromotionDialog(self.opened, request, self.post_message))
         except FAULTS as fault:
             self.app.complain(fault)
 
@@ -305,7 +304,9 @@ class Workspace(Page):
             self.app.complain(f"That can't be undone. {reason(fault)}")
         self._redraw()
 
-    def _promoted(self, edit: Edit) -> None:
+    def on_promoted(self, message: Promoted) -> None:
+        edit = message.edit
+
         def undo() -> str:
             self._use_db(self.opened.editor().undo(edit.revision.id).db)
             return f"revision {edit.revision.id}: {edit.revision.summary}"

@@ -12,7 +12,7 @@ from workbench.core.text import count_of
 from workbench.render.figures import duration_text
 from workbench.render.jobs import latency_range
 from workbench.tui.base.keys import Keys, key
-from workbench.tui.base.theme import Line, cell
+from workbench.tui.base.theme import Line, cell, clip_left
 from workbench.tui.models.requests import Jump
 from workbench.tui.views.table import TableView
 
@@ -47,6 +47,7 @@ class JobsView(TableView):
 
     def _cells(self, row: dict[str, Any], role: str = "") -> Line:
         widths = _COLUMNS | {"queue": self._queues}
+        row = row | {"device": row["device"] and clip_left(row["device"], _COLUMNS["device"])}
         return [
             cell(
                 "—" if row[name] is None else row[name],

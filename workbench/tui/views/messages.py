@@ -13,7 +13,7 @@ from decoders.messages.message_set import MessageSet
 from workbench.render.events import EventText, describe_batch
 from workbench.render.messages import describe_message
 from workbench.tui.base.keys import Keys, key
-from workbench.tui.base.theme import Line, cell
+from workbench.tui.base.theme import Line, cell, clip_left
 from workbench.tui.dialogs.list_dialog import ListDialog
 from workbench.tui.models.inspected import Inspected, inspect_message
 from workbench.tui.models.opened import Opened
@@ -98,7 +98,7 @@ class MessagesView(View):
         return [
             cell(seq, max(3, len(str(len(self.run.capture)))), roles[0], True),
             cell(arrow, 1, roles[1]),
-            *([cell(device, widths[0], roles[0])] if self.main.room >= 110 else []),
+            *([cell(clip_left(device, widths[0]), widths[0], roles[0])] if self.main.room >= 110 else []),
             cell(queue, widths[1], roles[0]),
             cell(name, widths[2], roles[2]),
         ]

@@ -57,12 +57,12 @@ class RuleBar(Bar):
         self.refresh()
 
     def parts(self) -> tuple[list[Button], list[Button]]:
-        # Where room is short, a rule that is on and sets nothing aside shows only its key.
-        for gap, names_all in (("  ", True), (" ", True), (" ", False)):
+        # Where room is short, names go: first of the rules that set nothing aside, and never of those that are off.
+        for gap, named in (("  ", self._rules), (" ", self._rules), (" ", self._counts), (" ", {})):
             buttons = [Button([(" noise", "dim")])]
             for rule, is_on in self._rules.items():
                 count = f" {self._counts[rule]:,}" if self._counts.get(rule) else ""
-                name = f" {rule}" if names_all or count or not is_on else ""
+                name = f" {rule}" if rule in named or not is_on else ""
                 mark = (f"{gap}✓", "added") if is_on else (f"{gap}✗", "warning")
                 line = [mark, (_KEYS[rule], "key"), (name, "dim" if is_on else "warning"), (count, "")]
                 buttons.append(Button(line, _KEYS[rule]))

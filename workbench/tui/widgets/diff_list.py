@@ -29,7 +29,7 @@ def differing_bits(row: DiffRow) -> tuple[int, int]:
 
 def _field_half(side: Side, width: int, hot: str, moved: bool) -> Line:
     value = (side.value, hot) if side.value else ("— absent", "absent")
-    places = 15 if width >= 56 else len(side.detail) + 1 if moved else 0
+    places = 15 if width >= 52 else 0  # the pane below has them too
     names = min(width - 3 - places, 42) - len(value[0])
     name = side.name.partition(".")[2] if len(side.name) > names and side.placed else side.name
     mark = status_mark(side.placed.place.status if side.placed else "unknown" if side.word else None)
@@ -100,13 +100,13 @@ class DiffList(LineList):
         )
         return [("  ", ""), *a, (" │ ", "rule"), *b]
 
-    def _half(self, row: DiffRow, number: int) -> Line:
+    def _half(self, row: DiffRow, number: int, width: int) -> Line:
         side, other = (row.a, row.b) if number == 0 else (row.b, row.a)
         if side is None or self.rows is None:
-            return [("╱" * self.half, "rule")] if row.state in ("added", "removed", "aside") else []
+            return [("╱" * width, "rule")] if row.state in ("added", "removed", "aside") else []
         hot = _HOT[number] if row.state in ("changed", "added", "removed") else ""
         if side.is_field:
-            return _field_half(side, self.half, hot, bool(other and other.detail != side.detail))
+            return _field_half(side, width, hot, bool(other and other.detail != side.detail))
         if not side.kind:
             line = [(f"{side.name} ", "name"), (side.value, hot)]
         elif side.kind == "task":
@@ -116,7 +116,7 @@ class DiffList(LineList):
             ]
         else:
             digits = len(str(max(len(run.capture) for run in (self.rows.diff.a, self.rows.diff.b))))
-            line = _event_half(side, other, self.half, hot if other else "", digits)
+            line = _event_half(side, other, width, hot if other else "", digits)
         return line if other or row.state == "aside" else tint(line, row.state)
 
     def line(self, number: int) -> Line:
@@ -132,7 +132,10 @@ class DiffList(LineList):
             ]
         label = ("probable noise" if self.half >= 56 else "noise?") if row.is_probable_noise else row.label
         note = [(f" {label}", "absent")] if label else []
-        left, right = clip(self._half(row, 0), self.half), clip(self._half(row, 1), self.half - length(note))
+        left, right = (
+            clip(self._half(row, side, width), width)
+            for side, width in enumerate((self.half, self.half - length(note)))
+        )
         mark = row.state if row.state in ("changed", "added", "removed") else "unknown" if row.mark == "?" else "dim"
         return [(f"{row.mark} ", f"{mark} bold"), *left, (" │ ", "rule"), *right, *note]
 

@@ -13,7 +13,7 @@ from register_db.model.definitions import HEADER
 from workbench.core.text import count_of
 from workbench.tui.base.guard import Guarded
 from workbench.tui.base.keys import Keys, key
-from workbench.tui.base.theme import STATUS_MARKS, Line, cell, shorten_device
+from workbench.tui.base.theme import STATUS_MARKS, Line, cell, without_device
 from workbench.tui.models.arrays import fold_arrays
 from workbench.tui.models.inspected import Entry, Inspected, Margin
 from workbench.tui.models.requests import Promote
@@ -22,6 +22,7 @@ from workbench.tui.widgets.lists import LineList, Notes
 
 __all__ = ["Inspector", "about_field", "status_mark"]
 
+_ROWS_FOR_ALL_PANES = 13
 _LAST_DIGIT = 22
 """The column of a word's lowest hex digit."""
 
@@ -232,14 +233,14 @@ class Inspector(Guarded, Container):
     Inspector > BitDiagram, Inspector > Notes { column-span: 2; }
     .-wide Inspector { grid-size: 3; grid-columns: 3fr 27 2fr; grid-rows: 1fr 4; }
     .-wide Inspector > BitDiagram { column-span: 3; }
-    .-wide Inspector > Notes, Inspector.-one-word > Notes { column-span: 1; }
-    Inspector.-one-word, .-wide Inspector.-one-word { grid-size: 2; grid-columns: 1fr 1fr; grid-rows: 1fr 4; }
-    .-wide Inspector.-one-word > BitDiagram { column-span: 2; }
-    Inspector.-one-word > WordList { display: none; }
+    .-wide Inspector > Notes, Inspector.-no-words > Notes { column-span: 1; }
+    Inspector.-no-words, .-wide Inspector.-no-words { grid-size: 2; grid-columns: 1fr 1fr; grid-rows: 1fr 4; }
+    .-wide Inspector.-no-words > BitDiagram { column-span: 2; }
+    Inspector.-no-words > WordList { display: none; }
     """
 
     def __init__(self) -> None:
-        super().__init__(classes="-one-word")
+        super().__init__(classes="-no-words")
         self.fields, self.words, self.about, self.bits = FieldTree(), WordList(), Notes(), BitDiagram()
         self._db: Database | None = None
 
@@ -249,12 +250,16 @@ class Inspector(Guarded, Container):
     def show(self, db: Database, inspected: Inspected) -> None:
         """Take another task or event."""
         self._db = db
-        self.set_class(len(inspected.words) <= 1, "-one-word")
         self.words.words, self.words.margins = list(inspected.words), list(inspected.margins)
+        self.on_resize()
         with self.prevent(LineList.Moved):
             self.words.reset(len(inspected.words))
             self.fields.show(inspected)
         self._light(self.fields.entry)
+
+    def on_resize(self) -> None:
+        is_cramped = 0 < self.size.height < _ROWS_FOR_ALL_PANES and not self.screen.has_class("-wide")
+        self.set_class(len(self.words.words) <= 1 or is_cramped, "-no-words")
 
     def select(self, space: str, addr: int, mask: int) -> None:
         """Choose whatever holds some bits of an address."""
@@ -307,9 +312,7 @@ class Inspector(Guarded, Container):
             advice = (
                 "The database has no name for these bits. Press p to give them one, or choose others in the diagram."
             )
-            return [(f"{shorten_device(str(bits), self.about.room - 11)}  ", ""), ("? unknown", "unknown")], [
-                [(advice, "dim")]
-            ]
+            return [(f"{without_device(str(bits), bits.space)}  ", ""), ("? unknown", "unknown")], [[(advice, "dim")]]
         row = self.fields.rows[self.fields.cursor] if self.fields.rows else None
         if entry is None and isinstance(row, str) and self._db and row in self._db.blocks:
             return [(row, "")], [[(self._db.blocks[row].description, "")]]

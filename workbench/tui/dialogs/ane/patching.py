@@ -3,11 +3,13 @@
 import os
 import tempfile
 from collections.abc import Callable, Sequence
+from itertools import count
 from pathlib import Path
 from typing import ClassVar
 
 from textual.app import ComposeResult
 
+from captures.errors import InputError
 from decoders.ane.patching.assignments import split_edit
 from decoders.ane.programs import split_stream
 from register_db.model.definitions import DESCRIPTOR_SPACES
@@ -29,7 +31,8 @@ __all__ = ["Edits", "EditsDialog"]
 class Edits:
     """The edits that have been made to a program and not saved. A later edit of a field replaces an earlier."""
 
-    def __init__(self) -> None:
+    def __init__(self, changed: Callable[[], object]) -> None:
+        self._changed = changed
         self.made: list[TaskEdit] = []
         self.saved: list[TaskEdit] = []
 
@@ -40,7 +43,13 @@ class Edits:
 
     def undo(self) -> str:
         """Take back the last edit, and say which it was."""
-        return f"the edit of {self.made.pop().name}"
+        name = self.made.pop().name
+        self._changed()
+        return f"the edit of {name}"
+
+    def values_in(self, task: int) -> dict[str, object]:
+        """What a task's fields and bits were set to, by name."""
+        return {edit.name: edit.value for edit in self.made if task in edit.tasks}
 
     def prompt(self, app: Shell, run: Run, task: int, text: str, then: Callable[[], object]) -> Prompt:
         """Asks for one more edit, which is kept only if it can be made."""
@@ -58,6 +67,7 @@ class Edits:
             make_patch(run, self.standing([*self.made, edit]))
             self.made.append(edit)
             app.undo_stack.append(self.undo)
+            self._changed()
             return then
 
         return Prompt(f"Set in task {task}", accept, text, "FIELD=VALUE, in natural units    tab completes", complete)
@@ -90,6 +100,7 @@ class EditsDialog(Dialog):
             edited = read_back(run, patch, Path(folder, "edited"))
             faults = fault_texts(check_program(edited).faults)
         lines: list[Line] = [[(line, "bold")] for line in change_lines(patch.changes)]
+        lines += [[("Each field has that value already.", "")]] * bool(edits and not lines)
         for task in sorted({task for tasks in patch.changes.values() for task in tasks}):
             if run.summary(task) != edited.summary(task):
                 lines += [
@@ -109,10 +120,14 @@ class EditsDialog(Dialog):
 
     async def action_save(self) -> None:
         def accept(text: str) -> None:
-            patched = save_patch(self._run, Edits.standing(self._edits.made), os.path.expanduser(text.strip()))
+            path = os.path.expanduser(text.strip())
+            if os.path.lexists(path):
+                raise InputError("already exists; choose another name", path)
+            patched = save_patch(self._run, Edits.standing(self._edits.made), path)
             self._edits.saved = list(self._edits.made)
             self.app.say(f"Wrote {patched.path}")
 
         original = split_stream(self._run.name)[0]
-        name = str(original.with_stem(f"{original.stem}-edited"))
+        names = (original.with_stem(f"{original.stem}-edited{number or ''}") for number in count())
+        name = str(next(name for name in names if not os.path.lexists(name)))
         await self.app.push_screen(Prompt("Save as", accept, name, "A name that ends in .ane is for the Linux driver"))

@@ -11,7 +11,6 @@ from textual.app import ComposeResult
 
 from captures.arrays import Numbers
 from captures.progress import Progress
-from workbench.api.run import Run
 from workbench.tui.base.keys import Keys, key
 from workbench.tui.base.theme import Line, cell
 from workbench.tui.models.ane.tasks import inspect_task
@@ -58,7 +57,7 @@ class TasksView(View):
         self._tasks: Numbers = np.zeros(0, np.int64)
         self._where: TaskFilter | None = None
         self._wanted: Jump | None = None
-        self._inspected: tuple[Run, int | None] | None = None
+        self._inspected: object = None
         self._edits: Edits | None = None
 
     def compose(self) -> ComposeResult:
@@ -157,9 +156,17 @@ class TasksView(View):
 
     def _inspect(self) -> None:
         run, task = self._shown, self.current
-        if self._inspected != (run, task):
-            self._inspected = run, task
-            self.inspector.show(run.db, Inspected() if task is None else inspect_task(run, task))
+        edited = self._edits.values_in(task) if self._edits and task is not None else {}
+        if self._inspected != (run, task, edited):
+            self._inspected = run, task, edited
+            inspected = Inspected() if task is None else inspect_task(run, task)
+            entries = [
+                entry._replace(value=f"{entry.value} ✎ {edited[entry.name]}", is_zero=False)
+                if entry.name in edited
+                else entry
+                for entry in inspected.entries
+            ]
+            self.inspector.show(run.db, inspected._replace(entries=entries))
 
     def on_line_list_moved(self) -> None:
         self._inspect()
@@ -183,7 +190,7 @@ class TasksView(View):
         from workbench.tui.dialogs.ane.patching import Edits
 
         if self._edits is None:
-            edits = self._edits = Edits()
+            edits = self._edits = Edits(self._inspect)
             self.app.unsaved[self] = lambda: edits.made not in ([], edits.saved)
         return self._edits
 
