@@ -141,13 +141,13 @@ class Draft:
         except TOMLKitError as error:
             raise DatabaseError(f"can't be changed in place ({error}); edit it by hand", file, name) from None
 
-    def rename(self, kind: str, old: str, new: str) -> None:
-        """Give a field or register a new name, and keep the old one as an alias."""
+    def rename(self, kind: str, old: str, new: str, kept_in: str = "aliases") -> None:
+        """Give an entry a new name, and keep the old one in a list."""
         own, stack = self.own_entry(kind, old), self.stack(kind, old)
         if own is None:
             self.add(kind, new, {"renames": old})
             return
-        keys: dict[str, Any] = {"aliases": [a for a in dict.fromkeys((*own.items("aliases", str), old)) if a != new]}
+        keys: dict[str, Any] = {kept_in: [a for a in dict.fromkeys((*own.items(kept_in, str), old)) if a != new]}
         if len(stack) > 1 and "renames" not in own.table:
             keys["renames"] = own.name
         with self.edit(kind, old) as entry:

@@ -11,12 +11,13 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from register_db.editing import findings
+from register_db.editing.devices import add_regions, rename_device
 from register_db.editing.draft import Draft
 from register_db.editing.findings import Bits, Finding, Outcome, read_bits
 from register_db.editing.queues import declare
 from register_db.editing.recording import new_revision, record
 from register_db.editing.undoing import take_back, to_undo
-from register_db.editing.word_address import check_name, find_word
+from register_db.editing.word_address import Mapped, check_name, find_word
 from register_db.errors import DatabaseError
 from register_db.files import selection
 from register_db.files.store import Folder
@@ -108,6 +109,8 @@ class Editor:
         width: int | None = None,
         base: int | None = None,
         size: int | None = None,
+        regions: Sequence[str] = (),
+        access: str | None = None,
         replace: bool = False,
         force: bool = False,
         dry_run: bool = False,
@@ -115,7 +118,8 @@ class Editor:
         """Name `bits` of the word at `addr`, or without them a device's whole register of `width` bytes.
 
         A known name gains a place on `chip`; `replace` lets it move there. `force` promotes a rejected idea.
-        `base` and `size` place a new device.
+        `base` and `size` place a new device, and `regions` are what logs call it. With an `access` of `read` or
+        `write` it names only those.
         """
         check_name(name)
         if status not in (None, *STATUSES[:-1]):
@@ -125,6 +129,7 @@ class Editor:
             width=width,
             count=count,
             stride=stride,
+            access=access,
             status=status,
             scale=scale if scale is None or scale % 1 else int(scale),
             bias=bias if bias is None else operator.index(bias),
@@ -136,7 +141,8 @@ class Editor:
         )
 
         def change(draft: Draft) -> Outcome:
-            word = find_word(draft, name.partition(".")[0], chip, space, operator.index(addr), base, size)
+            mapped = Mapped(base, size, tuple(_listed(regions) or ()))
+            word = find_word(draft, name.partition(".")[0], chip, space, operator.index(addr), mapped)
             finding = Finding(name, word, None if bits is None else read_bits(bits), about, line)
             return findings.promote(draft, finding, self.author, replace, force)
 
@@ -153,8 +159,35 @@ class Editor:
         return self._apply("structure", change, why, evidence, dry_run)
 
     def rename(self, old: str, new: str, *, why: str, evidence: Cited = (), dry_run: bool = False) -> Edit:
-        """Give a field or register a new name. The old one stays as an alias."""
-        return self._apply("rename", lambda draft: findings.rename(draft, old, new), why, evidence, dry_run)
+        """Give a field, register or device a new name. The old one keeps working."""
+
+        def change(draft: Draft) -> Outcome:
+            is_device = "." not in new and not draft.db.find(old)
+            return (rename_device if is_device else findings.rename)(draft, old, new)
+
+        return self._apply("rename", change, why, evidence, dry_run)
+
+    def device(
+        self, name: str, *, regions: Sequence[str], why: str, evidence: Cited = (), dry_run: bool = False
+    ) -> Edit:
+        """Have a device name the accesses that logs put in other regions too."""
+        change = partial(add_regions, name=name, regions=_listed(regions) or ())
+        return self._apply("device", change, why, evidence, dry_run)
+
+    def add_values(
+        self,
+        name: str,
+        values: Mapping[str, int],
+        *,
+        why: str,
+        chip: ChipArgument = None,
+        evidence: Cited = (),
+        dry_run: bool = False,
+    ) -> Edit:
+        """Name more of a field's values, on `chip` or wherever it has a place. The other names stay."""
+        numbers = {key: operator.index(number) for key, number in values.items()}
+        change = partial(findings.add_values, name=name, chip=chip, values=numbers)
+        return self._apply("value", change, why, evidence, dry_run)
 
     def confirm(
         self,
@@ -200,7 +233,7 @@ class Editor:
                 except DatabaseError as error:
                     raise DatabaseError(f"{error.cause} (for a new idea, give --addr and --bits)") from None
                 return findings.reject(draft, name, chip, line)
-            word = find_word(draft, present.partition(".")[0], chip, space, operator.index(addr), None, None)
+            word = find_word(draft, present.partition(".")[0], chip, space, operator.index(addr), Mapped())
             return findings.reject_at(
                 draft, Finding(present, word, None if bits is None else read_bits(bits), {}, line)
             )

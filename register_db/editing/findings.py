@@ -12,12 +12,23 @@ from register_db.loading.stacks import merged
 from register_db.model.chips import ChipArgument, ChipSet
 from register_db.model.definitions import DESCRIPTOR_SPACES, Field, Place
 
-__all__ = ["Bits", "Finding", "Outcome", "confirm", "promote", "read_bits", "reject", "reject_at", "rename"]
+__all__ = [
+    "Bits",
+    "Finding",
+    "Outcome",
+    "add_values",
+    "confirm",
+    "promote",
+    "read_bits",
+    "reject",
+    "reject_at",
+    "rename",
+]
 
 Bits = str | int | tuple[int, int]
 Line = dict[str, Any]
 
-_READING = {"type": "unsigned", "scale": 1, "bias": 0, "values": {}}
+_READING = {"type": "unsigned", "scale": 1, "bias": 0, "values": {}, "value_aliases": {}}
 _PLAIN_TYPES = {"unsigned", "scaled", "address", "flag"}
 
 
@@ -102,6 +113,33 @@ def confirm(draft: Draft, name: str, chip: ChipArgument, why: str, basis: str | 
         return {"status": "confirmed", "note": f"{place.note} {why}".strip()} | added
 
     return _restate(draft, name, chip, change)
+
+
+def add_values(draft: Draft, name: str, chip: ChipArgument, values: Mapping[str, int]) -> Outcome:
+    """Name more of a field's values. A number that had another name keeps that one as an alias."""
+    field = draft.db.field(name)
+    if not values:
+        raise DatabaseError("give a value as NAME=NUMBER, such as relu=1")
+    if field.type not in ("enum", "unsigned", "flag"):
+        raise DatabaseError(f"{field.name} is {field.type}, so its values can't have names")
+
+    def change(place: Place) -> Line:
+        if taken := next((each for each in values if place.values.get(each, values[each]) != values[each]), None):
+            raise DatabaseError(f"{taken} is value {place.values[taken]} of {field.name}; give that one another name")
+        names = {number: each for each, number in (*place.values.items(), *values.items())}
+        if len(set(values.values())) < len(values):
+            raise DatabaseError("two of the values have the same number")
+        renamed = {old: names[number] for old, number in place.values.items() if names[number] != old}
+        aliases = {old: renamed.get(new, new) for old, new in place.value_aliases.items() if old not in values}
+        listed = {each: number for number, each in sorted(names.items())}
+        return {"values": listed, "value_aliases": aliases | renamed or None}
+
+    if field.type != "enum":
+        draft.warnings.append(f"{field.name} was {field.type}, and is now an enum on every chip")
+    done = _restate(draft, name, chip, change, {"type": "enum"})
+    return done._replace(
+        summary=f"{', '.join(f'{each}={number}' for each, number in values.items())} of {done.summary}"
+    )
 
 
 def reject(draft: Draft, name: str, chip: ChipArgument, keys: Mapping[str, Any]) -> Outcome:
@@ -208,7 +246,10 @@ def _check_amendment(draft: Draft, field: Field, place: Place, line: Line, asked
     """A place's status vouches for how it read, and not for another reading."""
     values = asked.get("values", place.values)
     if dropped := [name for name, number in place.values.items() if number not in values.values()]:
-        draft.warnings.append(f"--values replaces the names that {field.name} had, so these go: {', '.join(dropped)}")
+        draft.warnings.append(
+            f"--values replaces the names that {field.name} had, so these go: {', '.join(dropped)}"
+            "; `db value` adds a name and keeps the rest"
+        )
     kind = line.get("type") or asked.get("type", place.type)
     is_same = (
         (_reads_alike(place.type, kind) or (place.type in _PLAIN_TYPES and kind == "enum"))
@@ -237,7 +278,7 @@ def _chip_keys(db: Database, chips: ChipSet) -> Line:
 
 def _ordered(line: Line) -> Line:
     """Without its empty keys, and with the long ones last."""
-    keys = sorted(line, key=lambda key: {"chips": -1, "values": 1, "note": 2}.get(key, 0))
+    keys = sorted(line, key=lambda key: {"chips": -1, "values": 1, "value_aliases": 1, "note": 2}.get(key, 0))
     return {key: line[key] for key in keys if line[key] is not None}
 
 
@@ -253,7 +294,7 @@ def _line_of(draft: Draft, kind: str, field: Field, place: Place) -> Line:
         line["width"] = place.width // 8
     if place.count:
         line |= {"count": _one_or_list(place.count), "stride": _one_or_list(place.stride)}
-    line["status"] = place.status
+    line |= {"access": place.access, "status": place.status}
     for key, usual in (_READING | {"default": None}).items():
         if getattr(place, key) != shared.get(key, usual):
             line[key] = getattr(place, key)
@@ -261,7 +302,9 @@ def _line_of(draft: Draft, kind: str, field: Field, place: Place) -> Line:
     return line | credit | {"labelled_by": place.labelled_by, "note": place.note or None}
 
 
-def _restate(draft: Draft, name: str, chip: ChipArgument, change: Callable[[Place], Line]) -> Outcome:
+def _restate(
+    draft: Draft, name: str, chip: ChipArgument, change: Callable[[Place], Line], about: Line | None = None
+) -> Outcome:
     db, field = draft.db, draft.db.field(name)
     chips = db.chips.named(chip, field.space in DESCRIPTOR_SPACES) or db.chips.everywhere
     live = [place for place in field.places if place.status != "rejected" and place.chips & chips]
@@ -270,7 +313,7 @@ def _restate(draft: Draft, name: str, chip: ChipArgument, change: Callable[[Plac
         hint = f"it has on {db.chips.describe(elsewhere)}" if elsewhere else "every place of it is rejected"
         raise DatabaseError(f"{field.name} has no place on {db.chips.describe(chips) if chip else 'any chip'}; {hint}")
     changes = [(place, change(place)) for place in live]
-    _put(draft, _kind(db, field.name), field, changes, chips, None, {})
+    _put(draft, _kind(db, field.name), field, changes, chips, None, about or {})
     covered = db.chips.describe(frozenset().union(*(place.chips & chips for place in live)))
     positions = {(place.addr, place.bits) for place in live}
     where = f": bits {live[0].bits} of {field.space} {live[0].addr:#x}" if len(positions) == 1 else ""

@@ -1,6 +1,7 @@
 """The peripherals of an SVD file as devices, blocks, registers and fields.
 
-A bit has one name here, where SVD allows several. The first is kept, and each other is reported.
+A bit has one name here, or one for reads and one for writes, where SVD allows several. The first is kept, and each
+other is reported.
 """
 
 from __future__ import annotations
@@ -9,7 +10,7 @@ import re
 from bisect import bisect_left
 from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 from register_db.editing.draft import Draft, file_text
 from register_db.editing.findings import Outcome
@@ -43,6 +44,14 @@ class _Group:
         inner, outer = sorted((self, other), key=lambda group: group.end - group.start)
         is_inside = outer.start < inner.start and inner.end <= outer.end
         return not is_inside or bisect_left(outer.addresses, inner.start - 7) != bisect_left(outer.addresses, inner.end)
+
+
+class _Holder(NamedTuple):
+    """A register that has taken a byte, with its table."""
+
+    label: str
+    access: str | None
+    table: dict[str, Any]
 
 
 def _size(register: SvdRegister) -> int:
@@ -133,7 +142,7 @@ def _device_tables(group: _Group, blocks: list[str], chips: str | None, source: 
     regions = [m.name for m in group.members if m.base == group.start and m.name.lower() != blocks[0]]
     about = {"description": one_line(first.description) or None, "size": group.end - group.start}
     tables: Tables = {f"device.{blocks[0]}": about | {"regions": regions or None} | credit | {"at": [instance]}}
-    holders: dict[int, tuple[str, dict[str, Any]]] = {}
+    holders: dict[int, list[_Holder]] = {}
     for block, member in zip(blocks, group.members, strict=True):
         tables[f"block.{block}"] = {"space": blocks[0], "description": one_line(member.description) or None}
         names = Names()
@@ -142,10 +151,11 @@ def _device_tables(group: _Group, blocks: list[str], chips: str | None, source: 
             if _PLACEHOLDER.fullmatch(register.name.lower()):
                 continue
             covered = [shift + at + byte for at in _offsets(register) for byte in range(size)]
-            if holder := next((holders[byte] for byte in covered if byte in holders), None):
-                left_out.append(f"register {label}, which shares its address with {holder[0]}")
-                if f"{label}." not in (holder[1]["description"] or ""):
-                    holder[1]["description"] = f"{holder[1]['description'] or ''} Also {one_line(label)}.".strip()
+            sharers = [holder for byte in covered for holder in holders.get(byte, ())]
+            if holder := next((h for h in sharers if {h.access, register.access} != {"read", "write"}), None):
+                left_out.append(f"register {label}, which shares its address with {holder.label}")
+                if f"{label}." not in (said := holder.table["description"] or ""):
+                    holder.table["description"] = f"{said} Also {one_line(label)}.".strip()
             elif not size or len(set(covered)) < len(covered):
                 left_out.append(f"register {label}, whose {register.size} bits don't fit a word or its array's step")
             else:
@@ -153,7 +163,12 @@ def _device_tables(group: _Group, blocks: list[str], chips: str | None, source: 
                 fields = dict(_field_tables(names, name, register, label, credit, left_out))
                 table = _register_table(register, shift, bool(fields), credit)
                 tables |= {f"register.{name}": table} | fields
-                holders |= dict.fromkeys(covered, (label, table))
+                own = _Holder(label, register.access, table)
+                # A register that has its address to itself names every access, even one that it doesn't allow.
+                for each in (*sharers, own) if sharers else ():
+                    each.table["at"][0]["access"] = each.access
+                for byte in covered:
+                    holders.setdefault(byte, []).append(own)
     return tables
 
 

@@ -10,10 +10,21 @@ from register_db.loading.database import Database
 from register_db.model.chips import ChipArgument, ChipSet
 from register_db.model.definitions import DESCRIPTOR_SPACES, TASK, Device, plain_region
 
-__all__ = ["WordAddress", "check_name", "find_device", "find_word", "need_block", "snake_case"]
+__all__ = [
+    "PAGE",
+    "Mapped",
+    "WordAddress",
+    "check_name",
+    "device_called",
+    "find_device",
+    "find_word",
+    "need_block",
+    "snake_case",
+]
 
 _NO_REGION = "unknown"
-_PAGE = 0x1000
+PAGE = 0x1000
+"""The size of a new device, unless one is given."""
 _NAME = re.compile(r"[a-z][a-z0-9_]{0,79}\.[a-z][a-z0-9_]{0,119}")
 
 
@@ -23,6 +34,15 @@ class WordAddress(NamedTuple):
     chips: ChipSet
     space: str
     addr: int
+
+
+class Mapped(NamedTuple):
+    """Where a new device lies, as far as that is given."""
+
+    base: int | None = None
+    size: int | None = None
+    regions: tuple[str, ...] = ()
+    """What logs call it."""
 
 
 def snake_case(text: str, prefix: str) -> str:
@@ -49,10 +69,12 @@ def need_block(draft: Draft, block: str, space: str) -> None:
 
 
 def find_word(
-    draft: Draft, block: str, chip: ChipArgument, space: str | None, addr: int, base: int | None, size: int | None
+    draft: Draft, block: str, chip: ChipArgument, space: str | None, addr: int, mapped: Mapped
 ) -> WordAddress:
     """Where a field of a block is to go."""
-    db = draft.db
+    db, (base, size, _) = draft.db, mapped
+    if not all(0 <= number < 1 << 64 for number in (base or 0, (size or 1) - 1)) or size == 0:
+        raise DatabaseError("--base and --size must fit in 64 bits, and the size can't be 0")
     if not 0 <= addr < 1 << 64:
         raise DatabaseError(f"the address must be from 0 to 2**64 - 1, not {addr:#x}")
     if not space:
@@ -69,7 +91,7 @@ def find_word(
             raise DatabaseError(f"--base and --size start a new device, and {space} is already known")
         word = _in_device(db, device, word) if device else word
     else:
-        word = _in_new_device(draft, word, base, size)
+        word = _in_new_device(draft, word, mapped)
     need_block(draft, block, word.space)
     return word
 
@@ -82,7 +104,7 @@ def find_device(draft: Draft, space: str, taken: str) -> str:
     if space in (*DESCRIPTOR_SPACES, *draft.db.structures):
         raise DatabaseError(f"{space} is a space, but not a device")
     device = _device_of(draft.db, word)
-    return device.name if device else _in_new_device(draft, word, None, None, taken).space
+    return device.name if device else _in_new_device(draft, word, Mapped(), taken).space
 
 
 def _agrees(device: Device, base: int | None, size: int | None) -> bool:
@@ -95,12 +117,17 @@ def _device_of(db: Database, word: WordAddress) -> Device | None:
     if word.space == _NO_REGION:
         around = [(size, device) for device in db.devices.values() for _, size in _windows(device, word)]
         return min(around, key=lambda pair: pair[0])[1] if around else None
-    region, inner = plain_region(word.space), word.space.partition(".")[2]
-    for device in db.devices.values():
-        names = (device.name, *device.regions, *(copy.name for copy in device.instances))
-        if region in map(plain_region, names) or any(copy.within and copy.name == inner for copy in device.instances):
+    inner = word.space.partition(".")[2]
+    holders = (d for d in db.devices.values() if any(copy.within and copy.name == inner for copy in d.instances))
+    return device_called(db, word.space) or next(holders, None)
+
+
+def device_called(db: Database, name: str) -> Device | None:
+    """The device with a name: its own, an instance's, or one that logs give it."""
+    for device in () if name in db.devices else db.devices.values():
+        if plain_region(name) in map(plain_region, (device.name, *device.regions, *(c.name for c in device.instances))):
             return device
-    return None
+    return db.devices.get(name)
 
 
 def _windows(device: Device, word: WordAddress) -> list[tuple[int, int]]:
@@ -125,20 +152,26 @@ def _in_device(db: Database, device: Device, word: WordAddress) -> WordAddress:
     return WordAddress(word.chips, device.name, offset)
 
 
-def _in_new_device(draft: Draft, word: WordAddress, base: int | None, size: int | None, taken: str = "") -> WordAddress:
+def _in_new_device(draft: Draft, word: WordAddress, mapped: Mapped, taken: str = "") -> WordAddress:
     """What is written follows from the arguments alone, so two people who start the same device write the same file."""
-    db, region, addr = draft.db, word.space, word.addr
+    db, region, addr, (base, size, seen) = draft.db, word.space, word.addr, mapped
     chips = None if word.chips == db.chips.everywhere else db.chips.describe(word.chips)
     if region == _NO_REGION:
-        base = addr - addr % _PAGE if base is None else base
+        base = addr - addr % PAGE if base is None else base
         region = snake_case(f"device_{base:x}_{chips or ''}", "device")
     name = snake_case(plain_region(region), "device")
     if name in (*db.devices, *db.structures, *DESCRIPTOR_SPACES, taken):
         name += "_" + hashlib.sha256(region.encode(errors="replace")).hexdigest()[:6]
-    table: dict[str, object] = {"regions": None if region == name else [region], "size": size}
+    seen = () if chips else seen  # on one chip, the address is enough
+    if known := [(each, other.name) for each in seen if (other := device_called(db, each))]:
+        raise DatabaseError(f"{known[0][0]}, at that base, is device {known[0][1]}: give --space {known[0][1]} alone")
+    regions = [each for each in dict.fromkeys((region, *seen)) if each != name]
+    table: dict[str, object] = {"regions": regions or None, "size": size}
     if base is not None:
-        table["size"] = size = _PAGE if size is None else size
-        table["at"] = [({"chips": chips} if chips else {}) | {"base": base, "status": "reported"}]
+        table["size"] = size = PAGE if size is None else size
+        # Other machines have other devices at the same address.
+        claims = {"chips": chips} if chips else {"claims": "own" if seen else "fixed"}
+        table["at"] = [{"base": base, **claims, "status": "reported"}]
         addr -= base if addr >= base and (addr >= size or word.space == _NO_REGION) else 0
     draft.add("device", name, table)
     hint = did_you_mean(region, (*DESCRIPTOR_SPACES, *db.devices, *db.structures), 0.75)

@@ -32,7 +32,14 @@ def remarks(part: Part) -> str:
     """What it is, how it reads, and how sure that is."""
     field, place = part
     reading = "" if place.values else reading_text(place)
-    facts = (reading, "signed" if place.type == "signed" else "", field.unit, place.status, "+".join(place.basis))
+    facts = (
+        reading,
+        "signed" if place.type == "signed" else "",
+        field.unit,
+        place.access and f"on {place.access}",
+        place.status,
+        "+".join(place.basis),
+    )
     return one_line(f"{field.description} ({', '.join(filter(None, facts))})")
 
 
@@ -124,19 +131,19 @@ class Scope:
                 yield Part(entry, place)
 
     def _words(self, space: str) -> list[MapRegister]:
-        words: dict[tuple[int, tuple[int, ...], tuple[int, ...]], MapRegister] = {}
+        words: dict[tuple[int, tuple[int, ...], tuple[int, ...], str | None], MapRegister] = {}
         for part in self._parts(self.db.registers.values(), space):
             at = part.place
-            words[at.addr, at.count, at.stride] = MapRegister(part.field.name, at, at.width // 8, part)
+            words[at.addr, at.count, at.stride, at.access] = MapRegister(part.field.name, at, at.width // 8, part)
         for entry, at in sorted(self._parts(self.db.fields.values(), space), key=lambda p: (p[1].addr, p[1].lsb)):
             for back in range(8):
-                word = words.get((at.addr - back, at.count, at.stride))
+                word = words.get((at.addr - back, at.count, at.stride, at.access))
                 if word and (not back or (word.register and at.lsb + at.width + 8 * back <= 8 * word.size)):
                     word.parts.append(Part(entry, replace(at, addr=at.addr - back, lsb=at.lsb + 8 * back)))
                     break
             else:
-                words[at.addr, at.count, at.stride] = MapRegister(entry.name, at, 4, None, [Part(entry, at)])
-        ordered = sorted(words.values(), key=lambda word: word.place.addr)
+                words[at.addr, at.count, at.stride, at.access] = MapRegister(entry.name, at, 4, None, [Part(entry, at)])
+        ordered = sorted(words.values(), key=lambda word: (word.place.addr, word.place.access or ""))
         for word, following in zip(ordered, [*ordered[1:], None], strict=False):
             needed = max((part.place.lsb + part.place.width + 7) // 8 for part in word.parts) if word.parts else 1
             room = min(word.size, *word.place.stride, following.place.addr - word.place.addr or 8 if following else 8)

@@ -14,6 +14,7 @@ from register_db.loading.builder import MAX_ELEMENTS
 __all__ = ["SvdDevice", "SvdField", "SvdPeripheral", "SvdRegister", "read_svd"]
 
 MAX_REGISTERS = 1_000_000
+_ONE_WAY = {"read-only": "read", "write-only": "write", "writeOnce": "write"}
 
 
 class SvdField(NamedTuple):
@@ -24,6 +25,7 @@ class SvdField(NamedTuple):
     lsb: int
     width: int
     values: list[tuple[str, int]]
+    access: str = ""
 
 
 @dataclass(frozen=True)
@@ -38,6 +40,8 @@ class SvdRegister:
     stride: tuple[int, ...]
     is_alternate: bool
     fields: list[SvdField]
+    access: str | None = None
+    """`read` or `write`, if it allows only that."""
 
 
 class SvdPeripheral(NamedTuple):
@@ -65,6 +69,7 @@ class _Around:
     """What the clusters around a register add to it."""
 
     size: int
+    access: str
     prefix: str = ""
     offset: int = 0
     count: tuple[int, ...] = ()
@@ -78,7 +83,8 @@ def read_svd(path: str | os.PathLike[str]) -> SvdDevice:
     device, reader = read_tree(path), _Reader()
     if (unit := device.number("addressUnitBits", 8)) not in (8, 32, 64):  # many files give the bus width here
         raise device.fail(f"addresses count units of {unit} bits; only bytes are supported")
-    peripherals = [each for node in device.children() for each in reader.peripherals(node, device.number("size", 32))]
+    usual = _Around(device.number("size", 32), device.text("access"))
+    peripherals = [each for node in device.children() for each in reader.peripherals(node, usual)]
     if not any(peripheral.registers for peripheral in peripherals):
         raise device.fail("it describes no register")
     name = device.name or os.path.splitext(os.path.basename(device.file))[0]
@@ -96,7 +102,7 @@ class _Reader:
         if self._left < 0:
             raise node.fail(f"the file has more than {MAX_REGISTERS:,} registers and fields")
 
-    def peripherals(self, node: Node, size: int) -> Iterator[SvdPeripheral]:
+    def peripherals(self, node: Node, usual: _Around) -> Iterator[SvdPeripheral]:
         blocks = [
             [parse_number(b.findtext(tag) or "") or 0 for tag in ("offset", "size")]
             for b in node.elements("addressBlock")
@@ -104,7 +110,8 @@ class _Reader:
         extent, is_alternate = max(map(sum, blocks), default=0), node.element.find("alternatePeripheral") is not None
         for name, step in _copies(node):
             self._spend(node, 1)
-            registers = list(self._registers(node, _Around(node.number("size", size))))
+            around = _Around(node.number("size", usual.size), node.text("access") or usual.access)
+            registers = list(self._registers(node, around))
             base = node.number("baseAddress") + step
             ends = (each.offset + sum(map(operator.mul, each.count, each.stride)) + 8 for each in registers)
             if (base + max(extent, *ends, 0)) >> 64:
@@ -117,6 +124,7 @@ class _Reader:
                 raise node.fail("it is derived from a cluster that holds it")
             marked = any(node.text(tag) for tag in ("alternateRegister", "alternateGroup", "alternateCluster"))
             around = replace(outer, size=node.number("size", outer.size), is_alternate=outer.is_alternate or marked)
+            around = replace(around, access=node.text("access") or outer.access)
             if node.name.endswith("[%s]") and _dim(node) and (stride := node.number("dimIncrement")):
                 around = replace(around, count=(*outer.count, _dim(node)), stride=(*outer.stride, stride))
                 copies = [(node.name.removesuffix("[%s]"), 0)]
@@ -134,8 +142,10 @@ class _Reader:
                 if math.prod(around.count) > MAX_ELEMENTS:
                     raise node.fail(f"an array may have {MAX_ELEMENTS} elements, not {math.prod(around.count)}")
                 self._spend(node, math.prod(around.count) * (1 + len(self._fields[node])))
+                ways = {_ONE_WAY.get(field.access or around.access) for field in self._fields[node]}
+                access = _ONE_WAY.get(around.access) or (ways.pop() if len(ways) == 1 else None)
                 shape = around.size, around.count, around.stride, around.is_alternate
-                yield SvdRegister(name, node.text("description"), offset, *shape, self._fields[node])
+                yield SvdRegister(name, node.text("description"), offset, *shape, self._fields[node], access)
 
 
 def _dim(node: Node) -> int:
@@ -192,4 +202,4 @@ def _fields(node: Node) -> Iterator[SvdField]:
             if (number := parse_number(value.findtext("value") or "")) is not None:
                 values.append(((value.findtext("name") or "").strip(), number))
     for name, step in _copies(node):
-        yield SvdField(name, node.text("description"), lsb + step, width, values)
+        yield SvdField(name, node.text("description"), lsb + step, width, values, node.text("access"))

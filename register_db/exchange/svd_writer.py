@@ -55,7 +55,7 @@ def _add_word(registers: Element, names: Names, word: MapRegister, space: str) -
             name += "[%s]" if place.stride[-1] == word.size else "_%s"
         offset = place.addr + sum(map(int.__mul__, outer, place.stride))
         _fill(register, name=name, description=word.register and remarks(word.register))
-        _fill(register, addressOffset=hex(offset), size=8 * word.size)
+        _fill(register, addressOffset=hex(offset), size=8 * word.size, access=place.access and f"{place.access}-only")
         if word.parts:
             fields, members = SubElement(register, "fields"), Names()
             for part in word.parts:

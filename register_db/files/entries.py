@@ -29,7 +29,7 @@ IN_BLOCKS = ("register", "field")
 """The kinds of entry whose names are `block.name`."""
 
 _LONG_FILE = 1500
-_ONE_PART = ("source", "generation", "soc", "device", "structure", "queue", "block", "applies")
+_ONE_PART = ("source", "generation", "soc", "device", "structure", "queue", "block", "applies", "naming")
 _SNAKE_CASE = re.compile(r"[a-z][a-z0-9_]*")
 _TYPE_NAMES = {
     int: "an integer",

@@ -177,7 +177,8 @@ class Builder:
         basis = entry.choice("basis", BASES, "unstated")
         return Source(entry.name, entry.need("title", str), entry.get("url", str), entry.get("licence", str), basis)
 
-    def _credits(self, entry: Entry) -> tuple[str, ...]:
+    def credits(self, entry: Entry) -> tuple[str, ...]:
+        """The sources that an entry names."""
         names = entry.items("sources", str)
         for name in names:
             if name not in self.sources:
@@ -193,7 +194,7 @@ class Builder:
             given["header_words"] = entry.number("header_words", least=8 if given["framing"] == "linked" else 1)
             if given["header_words"] > 64:
                 raise entry.fail(f"header_words must be at most 64, not {given['header_words']}")
-        return Generation(entry.name, sources=self._credits(entry), **given)
+        return Generation(entry.name, sources=self.credits(entry), **given)
 
     def _soc(self, entry: Entry, _: list[Entry]) -> Soc:
         entry.allow(("generation", "names"))
@@ -214,7 +215,7 @@ class Builder:
         size = top.number("size", least=1) if "size" in top.table else UNBOUNDED
         instances = _layered([[self._instance(place, size) for place in entry.places()] for entry in stack])
         description = top.get("description", str, default="")
-        return Device(top.name, description, size, instances, top.items("regions", str), self._credits(top), top.file)
+        return Device(top.name, description, size, instances, top.items("regions", str), self.credits(top), top.file)
 
     def _instance(self, place: Entry, size: int) -> Instance:
         place.allow(_INSTANCE_KEYS)
@@ -229,7 +230,7 @@ class Builder:
             base=None if within else place.number("base"),
             within=within,
             offset=place.number("offset") if within else 0,
-            sources=self._credits(place),
+            sources=self.credits(place),
             note=place.get("note", str, default=""),
             claims=place.choice("claims", CLAIMS, "any"),
         )
@@ -237,10 +238,10 @@ class Builder:
     def _structure(self, entry: Entry, _: list[Entry]) -> Structure:
         if entry.name in (*DESCRIPTOR_SPACES, *self.devices):
             raise entry.fail("duplicate name: a device or the descriptors' space has it")
-        return structure_of(entry, self._credits(entry))
+        return structure_of(entry, self.credits(entry))
 
     def _queue(self, entry: Entry, _: list[Entry]) -> Queue:
-        queue = queue_of(entry, self._chips(entry), self._credits(entry))
+        queue = queue_of(entry, self._chips(entry), self.credits(entry))
         spaces = {space.name: space for space in spaces_of(queue, entry)}
         for name in spaces:
             if name in (*DESCRIPTOR_SPACES, *self.devices, *self.structures):
@@ -259,7 +260,7 @@ class Builder:
         if not (fields := entry.items("fields", str)) or not (when := entry.get("when", str)):
             raise entry.fail("it needs fields, and a filter as when")
         status, note = entry.choice("status", STATUSES), entry.get("note", str, default="")
-        return Applies(entry.name, fields, when, status, self._credits(entry), note, entry.file)
+        return Applies(entry.name, fields, when, status, self.credits(entry), note, entry.file)
 
     def _span(self, place: Entry) -> Span:
         place.allow(("chips", "addr", "size"))
@@ -310,7 +311,7 @@ class Builder:
                 lsb, width = parse_bits(bits)
             except DatabaseError as error:
                 raise line.fail(error.cause) from None
-        sources = self._credits(line)
+        sources = self.credits(line)
         place = Place(
             self._chips(line),
             0 if "register" in line.table else line.number("addr"),

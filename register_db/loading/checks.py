@@ -8,6 +8,7 @@ from itertools import combinations
 from register_db.errors import DatabaseError
 from register_db.loading import verdicts
 from register_db.loading.builder import Builder
+from register_db.loading.namings import read_namings
 from register_db.loading.partitions import Partition
 from register_db.loading.queue_checks import queue_faults
 from register_db.model.definitions import DESCRIPTOR_SPACES, HEADER, Field, Place
@@ -42,12 +43,17 @@ def find_faults(built: Builder, newest: Collection[str] = ()) -> list[DatabaseEr
     for key, check in (
         (built.key_of(devices), _device_faults),
         (built.key_of(devices, built.tables("queue"), built.tables("structure"), reached), queue_faults),
+        (built.key_of(list(built.devices), list(built.structures), built.tables("naming")), _naming_faults),
     ):
         if key not in verdicts.sound_parts():
             faults += (found := list(check(built)))
             passed += [] if found else [key]
     verdicts.keep_sound_parts(passed)
     return faults
+
+
+def _naming_faults(built: Builder) -> Iterator[DatabaseError]:
+    yield from read_namings(built)[1]
 
 
 def _unproven(built: Builder) -> list[Partition]:

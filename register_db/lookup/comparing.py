@@ -134,7 +134,7 @@ def _other_texts(db: Database) -> dict[str, str]:
     for name, block in db.blocks.items():
         spans = (f"{span.addr:#x}+{span.size:#x} on {db.chips.describe(span.chips)}" for span in block.spans)
         texts[f"block {name}"] = ", ".join((f"in {block.space}", *spans))
-    for kind in ("generation", "soc", "structure", "queue", "source", "applies"):
+    for kind in ("generation", "soc", "structure", "queue", "source", "applies", "naming"):
         for name, stack in db.stacks.get(kind, {}).items():
             texts[f"{kind} {name}"] = ", ".join(f"{k} {v}" for entry in stack for k, v in entry.table.items()) or name
     return texts

@@ -48,7 +48,7 @@ def entries_named(db: Database, name: str | None, chips: ChipSet | None, status:
 def spot_text(place: Place) -> str:
     """Such as `0x1380c[31:6]`, or `0x200[1:0] x16 every 0x4` for an array."""
     shape = "".join(f" x{count} every {step:#x}" for count, step in zip(place.count, place.stride, strict=True))
-    return f"{place.addr:#x}[{place.bits}]{shape}"
+    return f"{place.addr:#x}[{place.bits}]{shape}" + (f" on {place.access}" if place.access else "")
 
 
 def reading_text(place: Place) -> str:
@@ -64,7 +64,20 @@ def reading_text(place: Place) -> str:
 def field_data(db: Database, field: Field) -> dict[str, Any]:
     """A field with its places, ready for JSON."""
     kept = ("name", "space", "description", "type", "unit", "aliases", "volatile", "role", "labelled_by", "file")
-    of_place = ("addr", "bits", "lsb", "width", "count", "stride", "status", "type", "scale", "bias", "values")
+    of_place = (
+        "addr",
+        "bits",
+        "lsb",
+        "width",
+        "count",
+        "stride",
+        "access",
+        "status",
+        "type",
+        "scale",
+        "bias",
+        "values",
+    )
     credit = ("sources", "basis", "labelled_by", "note")
     places = [
         {"chips": db.chips.describe(place.chips)} | {key: getattr(place, key) for key in (*of_place, *credit)}

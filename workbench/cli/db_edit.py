@@ -2,15 +2,18 @@
 
 import os
 import re
-from typing import TYPE_CHECKING, Annotated
+from contextlib import suppress
+from typing import TYPE_CHECKING, Annotated, Literal
 
 import typer
 
+from captures.errors import InputError
 from register_db.errors import DatabaseError
 from workbench.cli.db_options import ChipsOption, edit_command
 
 if TYPE_CHECKING:
     from register_db import Edit, Editor, Evidence
+    from workbench.core.run import RunData
 
 __all__ = ["Cited", "Why", "app", "cited_evidence"]
 
@@ -65,13 +68,40 @@ def cited_evidence(files: list[str] | None) -> "list[Evidence]":
     """What `--evidence` names."""
     from register_db import Evidence
 
-    cited = []
-    for file in files or ():
-        if not os.path.exists(file) and (match := re.fullmatch(r"(.+):(event|task)=([0-9]{1,18})", file)):
-            cited.append(Evidence.of(match[1], **{match[2]: int(match[3])}))
-        else:
-            cited.append(Evidence.of(file))
-    return cited
+    return [Evidence.of(file, **position) for file, position in map(_file_and_position, files or ())]
+
+
+def _file_and_position(cited: str) -> tuple[str, dict[str, int]]:
+    match = None if os.path.exists(cited) else re.fullmatch(r"(.+):(event|task)=([0-9]{1,18})", cited)
+    return (match[1], {match[2]: int(match[3])}) if match else (cited, {})
+
+
+def _evidence_runs(files: list[str] | None, editor: "Editor", chip: str | None) -> "list[RunData]":
+    """Those of the cited files that are captures, logs or programs. Evidence may as well be a photograph."""
+    if not files:
+        return []
+    from workbench.core.loading import open_run
+
+    runs = []
+    for file, _ in map(_file_and_position, files):
+        # The finding's chip is a guess at the file's, for a file that doesn't say.
+        for guess in (None, chip) if chip else (None,):
+            with suppress(InputError, DatabaseError):
+                run = open_run(file, guess, editor.load())
+                if run.chip or guess or not chip or not run.db.chips.find_or_unknown(chip):
+                    runs.append(run)
+                    break
+    return runs
+
+
+def _warn_if_unused(edit: "Edit", runs: "list[RunData]") -> None:
+    from workbench.analysis.unknowns.evidence import why_unused
+
+    field = edit.db.find(edit.revision.names[0])
+    for run in runs if field else ():
+        with suppress(InputError):  # its tasks can't be read, so nothing is known
+            if field and (cause := why_unused(run.with_db(edit.db), field)):
+                edit.warnings.append(f"{field.name} names nothing in {run.name}: {cause}")
 
 
 @edit_command(app, "promote")
@@ -108,11 +138,23 @@ def promote(
     width: Annotated[int | None, typer.Option(metavar="BYTES", help="A whole register's size, if not 4.")] = None,
     base: Annotated[str | None, typer.Option(metavar="ADDRESS", help="For a new device: its base address.")] = None,
     size: Annotated[str | None, typer.Option(metavar="BYTES", help="For a new device: its size.")] = None,
+    access: Annotated[
+        Literal["read", "write"] | None, typer.Option(help="Name only the reads, or only the writes, at the address.")
+    ] = None,
     replace: Annotated[bool, typer.Option("--replace", help="Move the field if it is elsewhere on the chip.")] = False,
     force: Annotated[bool, typer.Option("--force", help="Promote it though it was rejected.")] = False,
 ) -> "Edit":
     """Give some bits a name. A new block or device is started if need be."""
-    return editor.promote(
+    cited, start, extent = cited_evidence(evidence), _optional("--base", base), _optional("--size", size)
+    runs, regions = _evidence_runs(evidence, editor, chip), list[str]()
+    if runs and start is not None and 0 <= start < 1 << 64 and 0 <= (extent or 0) < 1 << 64:
+        from register_db.editing.word_address import PAGE, device_called
+        from workbench.analysis.unknowns.evidence import regions_at
+
+        regions, bar_size = regions_at(runs, start, extent or PAGE)
+        is_new = device_called(runs[0].db, space or name.partition(".")[0]) is None
+        extent = bar_size if extent is None and is_new else extent
+    edit = editor.promote(
         name,
         addr=_number("--addr", addr),
         why=why,
@@ -130,16 +172,50 @@ def promote(
         basis=basis,
         sources=source or (),
         labelled_by=labelled_by,
-        evidence=cited_evidence(evidence),
+        evidence=cited,
         count=_numbers("--count", count),
         stride=_numbers("--stride", stride),
         width=width,
-        base=_optional("--base", base),
-        size=_optional("--size", size),
+        base=start,
+        size=extent,
+        regions=regions,
+        access=access,
         replace=replace,
         force=force,
         dry_run=dry_run,
     )
+    if runs:
+        _warn_if_unused(edit, runs)
+    return edit
+
+
+@edit_command(app, "value")
+def value(
+    editor: "Editor",
+    dry_run: bool,
+    name: Name,
+    values: Annotated[list[str], typer.Argument(metavar="NAME=N...", help="Such as relu=1.")],
+    why: Why,
+    chip: ChipsOption = None,
+    evidence: Cited = None,
+) -> "Edit":
+    """Name more of a field's values, and keep the names that it has."""
+    return editor.add_values(
+        name, _values(values), why=why, chip=chip, evidence=cited_evidence(evidence), dry_run=dry_run
+    )
+
+
+@edit_command(app, "device")
+def device(
+    editor: "Editor",
+    dry_run: bool,
+    name: Annotated[str, typer.Argument(metavar="DEVICE", help="A device that the database has.")],
+    region: Annotated[list[str], typer.Option(metavar="NAME", help="What a log calls it. Repeatable.")],
+    why: Why = "The same device under another name.",
+    evidence: Cited = None,
+) -> "Edit":
+    """Give a device the name of another log's region, so that its findings hold there too."""
+    return editor.device(name, regions=region, why=why, evidence=cited_evidence(evidence), dry_run=dry_run)
 
 
 @edit_command(app, "confirm")
@@ -191,11 +267,11 @@ def reject(
 def rename(
     editor: "Editor",
     dry_run: bool,
-    old: Annotated[str, typer.Argument(help="The field or register.")],
+    old: Annotated[str, typer.Argument(help="The field, register or device.")],
     new: Annotated[str, typer.Argument(help="Its new name.")],
     why: Why = "A better name.",
 ) -> "Edit":
-    """Rename a field. The old name keeps working."""
+    """Rename a field, register or device. The old name keeps working."""
     return editor.rename(old, new, why=why, dry_run=dry_run)
 
 

@@ -15,6 +15,7 @@ from workbench.core.text import printable
 
 if TYPE_CHECKING:
     from register_db import Database, Field
+    from register_db.loading.namings import OtherName
 
 __all__ = ["app"]
 
@@ -47,7 +48,7 @@ def show(
         print_json({"revision": known.revision, "fields": [field_data(known, field) for field in fields]})
     elif name and "." in name and fields:
         print_lines(line for field in fields for line in _field_lines(known, field))
-    elif name in known.structures:
+    elif name in known.structures or name in known.devices:
         print_lines(_declaration(known, name or ""))
         print_lines(_listing(known, fields) if fields else ())
     elif fields:
@@ -57,11 +58,11 @@ def show(
 
 
 def _declaration(db: Database, name: str) -> Iterator[str]:
-    """A queue or a structure as TOML, with the layouts that continue it."""
+    """A device, queue or structure as TOML, with the layouts that continue it."""
     from register_db.files.toml_text import table_text
     from register_db.loading.stacks import merged
 
-    kind = "queue" if name in db.queues else "structure"
+    kind = "queue" if name in db.queues else "device" if name in db.devices else "structure"
     if stack := db.stacks[kind].get(name):
         yield from map(printable, table_text(f"{kind}.{name}", merged(stack).table).splitlines())
     for layout in db.structures.values():
@@ -72,14 +73,16 @@ def _declaration(db: Database, name: str) -> Iterator[str]:
 
 @app.command("search")
 def search(
-    words: Annotated[list[str], typer.Argument(help="Words that must all occur, or an address such as 0x1380c.")],
+    words: Annotated[
+        list[str], typer.Argument(help="Words that must all occur, an address, or an offset in a 0x274-byte task.")
+    ],
     chip: ChipsOption = None,
     status: StatusFilter = None,
     basis: BasisFilter = None,
     style: FormatOption = "text",
     db: DbOption = None,
 ) -> None:
-    """Search fields, rejected ideas, experiment notes and the reasons for revisions."""
+    """Search fields, other projects' names for them, rejected ideas, notes and revisions."""
     import register_db
     from register_db.lookup import searching
     from register_db.lookup.describing import field_data, spot_text
@@ -88,7 +91,9 @@ def search(
     found = searching.search(known, " ".join(words), known.chips.named(chip), status)
     if style == "json":
         fields = {key: [field_data(known, field) for field in getattr(found, key)] for key in ("fields", "rejected")}
-        print_json(fields | {key: [asdict(old) for old in getattr(found, key)] for key in ("notes", "revisions")})
+        history = {key: [asdict(old) for old in getattr(found, key)] for key in ("notes", "revisions")}
+        others = [other._asdict() | {"chips": known.chips.describe(other.chips)} for other in found.other_names]
+        print_json({**fields, **history, "other_names": others})
         return
     rejected = [
         (field.name, known.chips.describe(place.chips), spot_text(place), "rejected", place.note)
@@ -97,6 +102,7 @@ def search(
     ]
     sections = {
         "Fields": list(status_table([_row(known, field) for field in found.fields], "  ")),
+        "In other projects": list(status_table([_other_row(known, other) for other in found.other_names], "  ")),
         "Rejected": list(status_table(rejected, "  ")),
         "Notes": [f"  {line}" for old in found.notes for line in revision_lines(old)],
         "Revisions": [f"  {line}" for old in found.revisions for line in revision_lines(old)],
@@ -146,6 +152,14 @@ def _row(db: Database, field: Field) -> tuple[str, ...]:
     return field.name, where, kind, chips, statuses, field.description or (places[0].note if places else "")
 
 
+def _other_row(db: Database, other: OtherName) -> tuple[str, ...]:
+    from register_db.model.definitions import bits_text
+
+    where = f"{other.space} {other.addr:#x}[{bits_text(other.lsb, other.width)}]"
+    offset = "" if other.offset is None else f"offset {other.offset:#x} of a 0x274-byte task"
+    return other.name, db.chips.describe(other.chips), where, offset, ", ".join(other.sources) if other.name else ""
+
+
 def _listing(db: Database, fields: Sequence[Field]) -> Iterator[str]:
     blocks: dict[str, list[Field]] = {}
     for field in fields:
@@ -164,6 +178,7 @@ def _listing(db: Database, fields: Sequence[Field]) -> Iterator[str]:
 
 def _field_lines(db: Database, field: Field) -> Iterator[str]:
     from register_db.lookup.describing import kind_of, reading_text, spot_text
+    from register_db.lookup.other_names import OtherNames
     from register_db.lookup.searching import revisions_of
 
     traits = (
@@ -186,6 +201,12 @@ def _field_lines(db: Database, field: Field) -> Iterator[str]:
     yield ""
     for line, note in zip(status_table(rows, "  "), ("", *(place.note for place in field.places)), strict=True):
         yield from (line, f"      {printable(note)}") if note else (line,)
+    others = OtherNames(db)
+    said = (other for place in field.places if place.status != "rejected" for other in others.of(field, place))
+    if firsts := {(other.name, other.chips): other for other in reversed(list(said)) if other.name}:
+        yield from ("", "  In other projects:")
+        listed = (other._replace(offset=others.offset_of(other)) for other in reversed(firsts.values()))
+        yield from status_table([_other_row(db, other) for other in listed], "  ")
     if credited := [db.sources[name] for name in dict.fromkeys(n for place in field.places for n in place.sources)]:
         yield ""
         yield from status_table(
