@@ -175,5 +175,6 @@ def _in_new_device(draft: Draft, word: WordAddress, mapped: Mapped, taken: str =
         addr -= base if addr >= base and (addr >= size or word.space == _NO_REGION) else 0
     draft.add("device", name, table)
     hint = did_you_mean(region, (*DESCRIPTOR_SPACES, *db.devices, *db.structures), 0.75)
+    hint = hint or "; `mmio db rename` gives it a better name" * name.startswith("device_")
     draft.warnings.append(f"started device {name}{hint}")
     return WordAddress(word.chips, name, addr)

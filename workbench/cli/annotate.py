@@ -12,7 +12,15 @@ import typer
 from captures.errors import InputError
 from workbench.analysis.inference import MAX_CHANCE
 from workbench.cli.db_options import AuthorOption, report
-from workbench.cli.options import ChipOption, DbOption, FilesArgument, PartialOption, TableFormatOption, load_folders
+from workbench.cli.options import (
+    ChipOption,
+    DbOption,
+    FilesArgument,
+    PartialOption,
+    TableFormatOption,
+    WhereOption,
+    load_folders,
+)
 from workbench.cli.terminal import paint, print_lines, warn
 from workbench.core.text import count_of, printable
 from workbench.render.json_lines import json_lines
@@ -42,6 +50,7 @@ def unknowns(
     space: Annotated[
         list[str] | None, typer.Option("--space", metavar="S", help="Only task, header or this device. Repeatable.")
     ] = None,
+    where: WhereOption = None,
     limit: Annotated[
         int | None, typer.Option("--limit", min=0, help=f"Rows to print, 0 for all. Text has {_TEXT_ROWS} by default.")
     ] = None,
@@ -51,11 +60,11 @@ def unknowns(
 ) -> None:
     """Rank the bits that are set and have no name, with their values and the fields that they move with."""
     from decoders.words import unknown_name
-    from workbench.analysis.unknowns.ranking import rank_bits
+    from workbench.analysis.unknowns.ranking import FEW_VALUES, rank_bits
     from workbench.render.columns import aligned
 
     runs = load_folders(files, chip, db, partial)
-    ranking = rank_bits(runs, space or ())
+    ranking = rank_bits(runs, space or (), where=where)
     for notice in ranking.notices:
         warn(notice)
     rows = ranking.rows[: (_TEXT_ROWS if limit is None and output == "text" else limit) or None]
@@ -72,21 +81,28 @@ def unknowns(
         )
     if not rows:
         return print("No unnamed bit is set" + (f" in {printable(', '.join(space))}." if space else "."))
-    table = [["chip", "bits", "in", "set", "files", "varies", "values (count)", "moves with"]]
+    table = [["chip", "bits", "on", "in", "set", "files", "varies", "values (count)", "moves with"]]
     for row in rows:
         table.append(
             [
                 row.chip,
                 unknown_name(row.space, row.addr, row.lsb, row.width),
+                row.access,
                 "" if row.register.endswith(f"{row.addr:#x}") else row.register,
                 f"{row.nonzero:,}/{row.seen:,}",
                 str(row.files),
                 "no" if not row.varies else f"{row.varies:.0%}" if row.varies >= 0.01 else "<1%",
-                row._replace(values=row.values[:_TEXT_VALUES]).values_text,
+                row._replace(values=row.values[: _TEXT_VALUES if row.distinct > FEW_VALUES else None]).values_text,
                 ", ".join(row.moves_with),
             ]
         )
-    heading, *lines = aligned([list(map(printable, cells)) for cells in table], [at in (3, 4, 5) for at in range(8)])
+    # A program has no reads or writes, and a log of another machine has no chip.
+    left_out = {2} if not any(row.access for row in rows) else set()
+    left_out |= {0} if all(row.chip == "unknown" for row in rows) else set()
+    shown = [at for at in range(9) if at not in left_out]
+    heading, *lines = aligned(
+        [[printable(cells[at]) for at in shown] for cells in table], [4 <= at <= 6 for at in shown]
+    )
     print(paint(heading, "bold"), *lines, sep="\n")
     if len(rows) < len(ranking.rows):
         print(f"and {len(ranking.rows) - len(rows):,} more (--limit 0 shows all)")

@@ -10,7 +10,7 @@ from register_db import Database, Placed, Value
 from register_db.model.definitions import DESCRIPTOR_SPACES
 from workbench.analysis.inference.labels import Label, LabelledSample, LabelTable, LabelValue
 from workbench.analysis.inference.samples import Samples, open_rows
-from workbench.analysis.unknowns.ranking import chip_for
+from workbench.analysis.unknowns.activity import chip_for
 from workbench.analysis.unknowns.unnamed_bits import descriptor_words
 from workbench.core.loading import allow_open_files
 from workbench.core.run import RunData

@@ -8,10 +8,10 @@ from register_db import Database
 from workbench.analysis.inference import MAX_CHANCE
 from workbench.analysis.inference.generations import carried_labels
 from workbench.analysis.inference.labels import Label, LabelTable, read_labels
-from workbench.analysis.inference.samples import Samples, open_rows
+from workbench.analysis.inference.samples import MAX_ADDRESSES, Samples, open_rows
 from workbench.analysis.inference.search import MAX_FACTORS, search
 from workbench.analysis.inference.suggestions import Inference, Suggestion, Unfound, suggest
-from workbench.analysis.unknowns.ranking import MAX_ADDRESSES, chip_for
+from workbench.analysis.unknowns.activity import chip_for
 from workbench.core.loading import DbArgument, PathArgument
 
 __all__ = ["run_inference"]

@@ -14,13 +14,15 @@ from captures.errors import InputError
 from decoders.words import WordField
 from register_db import Database, DatabaseError
 from workbench.analysis.inference.labels import LabelledSample, LabelTable
-from workbench.analysis.unknowns.ranking import MAX_ADDRESSES, chip_for
+from workbench.analysis.unknowns.activity import chip_for
 from workbench.analysis.unknowns.unnamed_bits import Words, access_words, descriptor_words, message_words
 from workbench.core.loading import open_run
 from workbench.core.run import RunData
 from workbench.core.text import count_of
 
-__all__ = ["Block", "Samples", "WordChoice", "WordKey", "open_rows"]
+__all__ = ["MAX_ADDRESSES", "Block", "Samples", "WordChoice", "WordKey", "open_rows"]
+
+MAX_ADDRESSES = 200_000
 
 NUMBERED = 16
 """How many of a word's first tasks or accesses are compared by their position."""

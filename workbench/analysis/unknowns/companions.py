@@ -8,6 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from captures.arrays import Mask, Numbers
+from workbench.analysis.unknowns.activity import WordKey
 from workbench.analysis.unknowns.unnamed_bits import Words
 
 __all__ = ["Companions"]
@@ -19,8 +20,6 @@ _LISTED = 4
 _CHANCE = 0.01
 _IN_STEP_CHANCE = 0.35
 """Looser, for bits that change exactly when a field does: three samples that rise together pass."""
-
-_Key = tuple[str, str, int]
 
 
 class _Chunk(NamedTuple):
@@ -37,16 +36,16 @@ class Companions:
 
     def __init__(self, run_count: int) -> None:
         self._per_run = max(4, _SAMPLED_PER_WORD // max(run_count, 1))
-        self._chunks: dict[_Key, list[_Chunk]] = {}
-        self._taken: Counter[tuple[int, _Key]] = Counter()
-        self._numbers: dict[tuple[str, str, int, int], int] = {}
+        self._chunks: dict[WordKey, list[_Chunk]] = {}
+        self._taken: Counter[tuple[int, WordKey]] = Counter()
+        self._numbers: dict[tuple[WordKey, int], int] = {}
         self._named: list[Words] = []
 
     def add(self, run: int, chip: str, group: Sequence[Words], varying: Sequence[Words]) -> None:
         """Sample the `varying` words of a group."""
-        by_device: dict[str, list[tuple[_Key, Numbers, Numbers]]] = {}
+        by_device: dict[str, list[tuple[WordKey, Numbers, Numbers]]] = {}
         for words in varying:
-            key = chip, words.space, words.addr
+            key = WordKey(chip, words.space, words.addr, words.access)
             room = self._per_run - self._taken[run, key]
             if room > 0 and (key in self._chunks or len(self._chunks) < _MOST_WORDS):
                 rows = _telling_rows(words.values & ~np.uint64(words.named), room)
@@ -67,9 +66,9 @@ class Companions:
                 part = slice(start, start := start + len(own))
                 self._chunks[key].append(_Chunk(own, numbers, values[:, part], present[:, part]))
 
-    def of(self, chip: str, space: str, addr: int, lsb: int, width: int) -> tuple[str, ...]:
+    def of(self, key: WordKey, lsb: int, width: int) -> tuple[str, ...]:
         """The fields that decide some bits or rise and fall with them, the closest first."""
-        chunks = self._chunks.get((chip, space, addr))
+        chunks = self._chunks.get(key)
         if not chunks:
             return ()
         own = np.concatenate([chunk.own for chunk in chunks]) >> np.uint64(lsb) & np.uint64((1 << width) - 1)
@@ -85,7 +84,7 @@ class Companions:
             changing = int(np.bitwise_or.reduce(column ^ column[0])) if (bits[1:] != bits[:-1]).any() else 0
             for field in words.fields:
                 if changing & field.mask:
-                    distance = abs(words.addr - addr) if words.space == space else math.inf
+                    distance = abs(words.addr - key.addr) if words.space == key.space else math.inf
                     chance, in_step = _following(bits, column & np.uint64(field.mask))
                     scored.append((chance, distance, field.placed.name, in_step and known.all()))
         unlikely = math.log(_CHANCE / max(len(scored), 1))
@@ -93,7 +92,7 @@ class Companions:
         return tuple(dict.fromkeys(kept))[:_LISTED]
 
     def _number(self, chip: str, words: Words) -> int:
-        key = chip, words.space, words.addr, words.size
+        key = WordKey(chip, words.space, words.addr, words.access), words.size
         if key not in self._numbers:
             self._numbers[key] = len(self._named)
             self._named.append(words._replace(values=np.empty(0), positions=np.empty(0), is_read=None))

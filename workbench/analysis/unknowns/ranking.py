@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
+from itertools import chain
 from typing import NamedTuple
 
 import numpy as np
@@ -15,21 +16,30 @@ from captures.errors import InputError
 from captures.progress import Progress
 from decoders.words import bit_runs
 from register_db.model.definitions import DESCRIPTOR_SPACES, bits_text
+from workbench.analysis.unknowns import activity
+from workbench.analysis.unknowns.activity import Activity, Extent, WordKey, chip_for
 from workbench.analysis.unknowns.companions import Companions
-from workbench.analysis.unknowns.unnamed_bits import Advance, Words, word_groups
+from workbench.analysis.unknowns.unnamed_bits import (
+    Advance,
+    Chosen,
+    Words,
+    access_batches,
+    descriptor_words,
+    message_words,
+    words_at,
+)
 from workbench.core.run import RunData
 
-__all__ = ["Preview", "Ranking", "UnknownBits", "bit_groups", "chip_for", "preview_bits", "rank_bits"]
+__all__ = ["FEW_VALUES", "Preview", "Ranking", "UnknownBits", "bit_groups", "chip_for", "preview_bits", "rank_bits"]
 
-MAX_ADDRESSES = 200_000
 MAX_RANKED_WORDS = 10_000
 KEPT_VALUES = 64
 _SHOWN_VALUES = 8
+FEW_VALUES = 6
+"""A device's or a message's word with no more values than this is shown whole."""
 _LISTED_SPACES = 20
 _LONGEST_GAP = 3
 _COLUMN_NAMES = {"nonzero": "count", "values": "commonest"}
-
-_Key = tuple[str, str, int]
 
 
 class UnknownBits(NamedTuple):
@@ -60,6 +70,8 @@ class UnknownBits(NamedTuple):
     """The position of the first run that sets the bits."""
     first: int
     """The first task (in a descriptor's spaces) or event of that run that sets them."""
+    access: str = ""
+    """`read` or `write`, for a device's word."""
 
     @property
     def bits(self) -> str:
@@ -91,6 +103,7 @@ class Ranking(NamedTuple):
             "chip": [row.chip for row in rows],
             "space": [row.space for row in rows],
             "register": [row.register for row in rows],
+            "access": [row.access for row in rows],
             "values": [row.values_text for row in rows],
             "moves_with": [", ".join(row.moves_with) for row in rows],
         }
@@ -100,7 +113,8 @@ class Ranking(NamedTuple):
                 _COLUMN_NAMES.get(name, name): to_text(texts[name])
                 if name in texts
                 else to_arrow(np.array([getattr(row, name) for row in rows], types.get(name, np.int64)))
-                for name in UnknownBits._fields[:-2]
+                for name in UnknownBits._fields
+                if name not in ("run", "first")
             }
         )
 
@@ -149,15 +163,6 @@ class _Tally:
             self.counts, self.more = Counter(dict(self.counts.most_common(KEPT_VALUES))), True
 
 
-@dataclass(slots=True)
-class _Extent:
-    register: str
-    named: int = 0
-    ever: int = 0
-    always: int = -1
-    seen: int = 0
-
-
 def _advancer(runs: Sequence[RunData], passes: int, progress: Progress | None) -> Advance:
     total, done = passes * sum(1 if run.is_program else 1 + len(run.capture) for run in runs), 0
 
@@ -168,12 +173,6 @@ def _advancer(runs: Sequence[RunData], passes: int, progress: Progress | None) -
             progress(done, total)
 
     return advance
-
-
-def chip_for(run: RunData, space: str) -> str:
-    """The chip under which a run's bits are pooled: its generation for descriptors, and its SoC for devices."""
-    generation = run.chip.generation
-    return generation.name if generation and space in DESCRIPTOR_SPACES else run.chip.name
 
 
 def bit_groups(mask: int, fences: int = 0, gap: int = _LONGEST_GAP) -> list[tuple[int, int]]:
@@ -188,77 +187,121 @@ def bit_groups(mask: int, fences: int = 0, gap: int = _LONGEST_GAP) -> list[tupl
     return groups
 
 
-def _unnamed(words: Words) -> Numbers:
-    return words.values & ~np.uint64(words.named)
+def _chosen(runs: Sequence[RunData], where: str | None) -> list[Chosen]:
+    """A filter is of tasks, of messages or of events. A message matches with the last event that carries it."""
+    if not where:
+        return [Chosen()] * len(runs)
+    from workbench.where.filters import MessageFilter, TaskFilter, filter_for
 
-
-def _extents(
-    runs: Sequence[RunData], spaces: Sequence[str], notices: list[str], advance: Advance
-) -> dict[_Key, _Extent]:
-    extents: dict[_Key, _Extent] = {}
-    skipped, present = 0, set()
+    wanted, found = filter_for(where, *runs), []
     for run in runs:
+        tasks, events = np.zeros(len(run.task_set), np.bool_), np.zeros(len(run.capture), np.bool_)
+        if isinstance(wanted, TaskFilter):
+            tasks = wanted.mask(run)
+        elif not isinstance(wanted, MessageFilter):
+            for seqs in wanted.matches(run):
+                events[seqs] = True
+        messages = wanted.mask(run) if isinstance(wanted, MessageFilter) else events[run.message_set.last_seq]
+        found.append(Chosen(tasks, events, messages))
+    return found
+
+
+def _other_words(run: RunData, chosen: Chosen) -> Iterator[list[Words]]:
+    """A run's words that are not accesses, in groups that stand beside each other. No group is empty."""
+    groups = chain([list(descriptor_words(run, None, chosen.tasks))], message_words(run, None, chosen.messages))
+    return filter(None, groups)
+
+
+def _activity(runs: Sequence[RunData], chosen: list[Chosen], spaces: Sequence[str], advance: Advance) -> Activity:
+    found, present = Activity(), set[str]()
+    for run, its in zip(runs, chosen, strict=True):
         advance(1)
-        for words in (words for group in word_groups(run, None, advance) for words in group):
-            present.add(words.space)
-            if spaces and words.space not in spaces:
-                continue
-            key = chip_for(run, words.space), words.space, words.addr
-            if key not in extents and len(extents) >= MAX_ADDRESSES:
-                skipped += len(words.values)
-                continue
-            extent = extents.get(key) or extents.setdefault(key, _Extent(words.register))
-            if words.space in run.db.structures and extent.register != words.register:
-                extent.register = words.space  # several kinds of message have the word
-            unnamed = _unnamed(words)
-            extent.named |= words.named
-            extent.ever |= int(np.bitwise_or.reduce(unnamed))
-            extent.always &= int(np.bitwise_and.reduce(unnamed))
-            extent.seen += len(unnamed)
+        for group in _other_words(run, its):
+            present |= {words.space for words in group}
+            if group := [words for words in group if not spaces or words.space in spaces]:
+                found.add_words(run, group)
+        for batch in access_batches(run, advance, its.events):
+            present |= {batch.targets[code].space for code in np.flatnonzero(np.bincount(batch.codes))}
+            if len((batch := batch.where(batch.in_spaces(spaces)) if spaces else batch).codes):
+                found.add_accesses(run, batch)
+        found.end_run()
     for space in spaces:
         if space not in present:
             others = ", ".join(sorted(present)[:_LISTED_SPACES]) + ", ..." * (len(present) > _LISTED_SPACES)
-            raise InputError(f"no file has space {space!r}; they have {others or 'none'}")
-    if skipped:
-        notices.append(f"{skipped:,} accesses were left out: they go beyond the first {MAX_ADDRESSES:,} addresses")
-    return extents
+            within = "" if chosen[0].events is None else " within the filter"
+            raise InputError(f"no file has space {space!r}{within}; they have {others or 'none'}")
+    return found
 
 
-def rank_bits(runs: Sequence[RunData], spaces: Sequence[str] = (), progress: Progress | None = None) -> Ranking:
+def rank_bits(
+    runs: Sequence[RunData], spaces: Sequence[str] = (), progress: Progress | None = None, where: str | None = None
+) -> Ranking:
     """Rank the unnamed bits that runs set: those that move with a field, then others that vary, then constants."""
-    notices: list[str] = []
-    advance = _advancer(runs, 2, progress)
-    extents = _extents(runs, spaces, notices, advance)
-    keys = sorted(
-        (key for key, extent in extents.items() if extent.ever),
-        key=lambda key: (extents[key].ever == extents[key].always, -extents[key].seen),
-    )
-    if len(keys) > MAX_RANKED_WORDS:
-        notices.append(f"{len(keys):,} words have unnamed bits; only the {MAX_RANKED_WORDS:,} most active are ranked")
-    extents = {key: extents[key] for key in keys[:MAX_RANKED_WORDS]}
-    tallies = {key: [_Tally(*bits) for bits in bit_groups(e.ever, e.named)] for key, e in extents.items()}
-    companions = Companions(len(runs))
-    for number, run in enumerate(runs if extents else ()):
+    notices, advance, chosen = [], _advancer(runs, 2, progress), _chosen(runs, where)
+    found = _activity(runs, chosen, spaces, advance)
+    extents, count = found.busiest(MAX_RANKED_WORDS)
+    if found.skipped:
+        notices.append(
+            f"{found.skipped:,} accesses were left out: they go beyond the first {activity.MAX_WORDS:,} words"
+        )
+    if count > len(extents):
+        notices.append(f"{count:,} words have unnamed bits; only the {len(extents):,} most active are ranked")
+    if where and not any(mask is not None and mask.any() for masks in chosen for mask in masks):
+        notices.append("nothing matches the filter")
+    tallies = {key: _tallies(key, extent) for key, extent in extents.items() if extent.ever != extent.always}
+    companions, varying = Companions(len(runs)), np.array([key.addr for key in tallies], np.uint64)
+    for number, (run, its) in enumerate(zip(runs, chosen, strict=True) if tallies else ()):
         advance(1)
-        for group in word_groups(run, None, advance):
-            chip, varying = chip_for(run, group[0].space), []
+        for group in chain(_other_words(run, its), _near_names(run, its, varying, advance)):
+            chip, counted = chip_for(run, group[0].space), []
             for words in group:
-                if extent := extents.get((chip, words.space, words.addr)):
-                    unnamed = _unnamed(words)
-                    for tally in tallies[chip, words.space, words.addr]:
+                if own := tallies.get(WordKey(chip, words.space, words.addr, words.access)):
+                    unnamed = words.values & ~np.uint64(words.named)
+                    for tally in own:
                         tally.add(number, unnamed, words.positions)
-                    varying += [words] * (extent.ever != extent.always)
-            companions.add(number, chip, group, varying)
-    rows = [row for key in extents for row in _rows(key, extents[key], tallies[key], companions)]
+                    counted.append(words)
+            companions.add(number, chip, group, counted)
+    rows = [
+        row
+        for key, extent in extents.items()
+        for row in (_varying(key, extent, tallies[key], companions) if key in tallies else _constant(key, extent))
+    ]
     rows.sort(key=lambda row: (not row.moves_with, not row.varies, -round(row.varies * row.seen), -row.nonzero, row))
     return Ranking(rows, notices)
 
 
-def _rows(key: _Key, extent: _Extent, tallies: list[_Tally], companions: Companions) -> Iterator[UnknownBits]:
-    for tally in tallies:
+def _near_names(run: RunData, chosen: Chosen, offsets: Numbers, advance: Advance) -> Iterator[list[Words]]:
+    """The accesses at some offsets, with those that may have a field for them to move with."""
+    for batch in access_batches(run, advance, chosen.events):
+        is_known = np.array([not target.is_pooled for target in batch.targets])[batch.codes]
+        if group := batch.where(is_known | np.isin(batch.offsets, offsets)).words(apart=True):
+            yield group
+
+
+def _whole(key: WordKey, extent: Extent) -> tuple[int, int] | None:
+    """The bits of a word that may be shown whole. A task's words are packed with fields, so they never are."""
+    is_plain = key.space not in DESCRIPTOR_SPACES and not extent.named
+    return (0, min(max(8 * extent.size, extent.ever.bit_length()), 64)) if is_plain else None
+
+
+def _tallies(key: WordKey, extent: Extent) -> list[_Tally]:
+    """One for each group of bits, then one for the whole word if it may be shown so."""
+    return [_Tally(*bits) for bits in (*bit_groups(extent.ever, extent.named), _whole(key, extent)) if bits]
+
+
+def _constant(key: WordKey, extent: Extent) -> Iterator[UnknownBits]:
+    whole, seen = _whole(key, extent), extent.seen
+    for lsb, width in [whole] if whole else bit_groups(extent.ever, extent.named):
+        values = ((extent.ever >> lsb & (1 << width) - 1, seen),)
+        counts = seen, seen, extent.files, 0.0, 1, False
+        yield UnknownBits(*key[:3], lsb, width, extent.register, *counts, values, (), *extent.first, key.access)
+
+
+def _varying(key: WordKey, extent: Extent, tallies: list[_Tally], companions: Companions) -> list[UnknownBits]:
+    def row(tally: _Tally) -> UnknownBits:
         values = tuple(tally.counts.most_common(_SHOWN_VALUES))
-        yield UnknownBits(
-            *key,
+        return UnknownBits(
+            *key[:3],
             tally.lsb,
             tally.width,
             extent.register,
@@ -269,9 +312,17 @@ def _rows(key: _Key, extent: _Extent, tallies: list[_Tally], companions: Compani
             len(tally.counts) + tally.more,
             tally.more,
             values,
-            companions.of(*key, tally.lsb, tally.width) if len(values) > 1 else (),
+            companions.of(key, tally.lsb, tally.width) if len(values) > 1 else (),
             *(tally.first or (0, 0)),
+            key.access,
         )
+
+    if not _whole(key, extent):
+        return list(map(row, tallies))
+    parts = list(map(row, tallies[:-1]))
+    # Bits that move with a field are worth a row of their own.
+    is_few = len(tallies[-1].counts) <= FEW_VALUES and not any(part.moves_with for part in parts)
+    return [row(tallies[-1])] if is_few else parts
 
 
 def preview_bits(
@@ -284,10 +335,9 @@ def preview_bits(
     for run in runs:
         advance(1)
         tally, first = _Tally(lsb, width), None
-        for group in word_groups(run, (space, addr), advance):
-            for words in group:
-                tally.add(0, words.values, words.positions)
-                first = int(words.positions[0]) if first is None else first
+        for words in words_at(run, space, addr, advance):
+            tally.add(0, words.values, words.positions)
+            first = int(words.positions[0]) if first is None else first
         first = tally.first[1] if tally.first else first
         values = tuple(tally.counts.most_common())
         previews.append(Preview(run.name, chip_for(run, space), tally.seen, values, tally.more, first))

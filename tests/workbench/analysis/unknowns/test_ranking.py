@@ -3,12 +3,14 @@
 import numpy as np
 import pytest
 from support.sweeps import FREE, write_log, write_program
+from support.traces import read, run_of, write
 
 from captures.arrays import coded_text
 from captures.errors import InputError
 from captures.events import CaptureInfo
 from captures.schema import batch_from_columns
 from captures.store import write_capture
+from workbench.analysis.unknowns import activity
 from workbench.analysis.unknowns import ranking as unknown_ranking
 from workbench.analysis.unknowns.ranking import preview_bits, rank_bits
 from workbench.api.inference import rank_unknowns
@@ -72,7 +74,7 @@ def test_a_counter_keeps_a_bounded_tally_and_progress_reaches_the_end(tmp_path):
 
 
 def test_addresses_past_the_limit_are_reported(tmp_path, monkeypatch):
-    monkeypatch.setattr(unknown_ranking, "MAX_ADDRESSES", 3)
+    monkeypatch.setattr(activity, "MAX_WORDS", 3)
     ranking = rank_bits([load(tmp_path / write_log(tmp_path / "a.log", [("W", 4 * n, 1) for n in range(5)]))])
     assert len(ranking.rows) == 3 and "2 accesses were left out" in ranking.notices[0]
 
@@ -88,3 +90,29 @@ def test_preview_of_any_bits(tmp_path):
 def test_a_space_that_no_file_has_is_not_reported_as_fully_named(tmp_path):
     with pytest.raises(InputError, match="no file has space 'tsak'; they have header, task"):
         rank_bits([program(tmp_path, "a.bin", [{FREE: 1}])], ["tsak"])
+
+
+def test_reads_and_writes_are_apart_and_a_word_with_few_values_is_whole():
+    events = [write(0, value) for value in (0x80000001, 0x100, 0x100)] + [read(0, 0x1000)]
+    events += [write(4, n << 24 | n) for n in range(1, 8)]
+    assert [(row.addr, row.access, row.bits, row.values[:2]) for row in rank_bits([run_of(events)]).rows] == [
+        (4, "write", "2:0", ((1, 1), (2, 1))),
+        (4, "write", "26:24", ((1, 1), (2, 1))),
+        (0, "write", "31:0", ((0x100, 2), (0x80000001, 1))),
+        (0, "read", "31:0", ((0x1000, 1),)),
+    ]
+
+
+def test_constants_are_counted_over_runs_and_batches(monkeypatch):
+    monkeypatch.setattr(activity, "_MERGED_AT", 0)
+    runs = [run_of([write(8, 0)]), run_of([write(4, 0), write(0, 5), write(0, 5)]), run_of([write(0, 5)])]
+    (row,) = rank_bits(runs).rows
+    assert (row.register, row.seen, row.files, row.run, row.first) == ("dev+0x0", 3, 2, 1, 1)
+
+
+def test_a_filter_chooses_events_or_tasks(tmp_path):
+    run = run_of([write(0, 1), read(0, 2), write(4, 3, "other")])
+    assert [(row.space, row.access) for row in rank_bits([run], where="kind == read").rows] == [("dev", "read")]
+    assert rank_bits([run], where="value > 9") == ([], ["nothing matches the filter"])
+    tasks = program(tmp_path, "a.bin", [{0x4: 8, FREE: 1}, {0x4: 9, FREE: 0x30}])
+    assert [row.bits for row in rank_bits([tasks], where="common.in_width == 9").rows] == ["5:4"]
