@@ -2,13 +2,15 @@
 
 from __future__ import annotations
 
+import argparse
 import re
+import shutil
 import tempfile
 from pathlib import Path
 
 import numpy as np
 
-from benchmarks.harness import MMIO, Measured, report, run_command, run_python, scale_argument
+from benchmarks.harness import MMIO, Measured, report, run_command, run_python
 from captures.arrays import Numbers
 from captures.events import CaptureInfo
 from captures.schema import batch_from_rows
@@ -125,8 +127,29 @@ def snapshots(folder: Path, scale: float) -> None:
         report("  its time against importing pandas", f"{found.seconds:.2f} s, {ratio:.1f}x", "3x", ratio <= 3)
 
 
+def tenfold(a: Path, b: Path, events: int, once: Measured) -> None:
+    """Each log ten times over."""
+    if (needed := 11 * (a.stat().st_size + b.stat().st_size)) > shutil.disk_usage(a.parent).free:
+        raise SystemExit(f"--huge needs {needed / 1e9:.0f} GB free in {a.parent}")
+    longer = [path.with_suffix(".tenfold.log") for path in (a, b)]
+    for source, path in zip((a, b), longer, strict=True):
+        with path.open("wb") as log:
+            for _ in range(10):
+                with source.open("rb") as copy:
+                    shutil.copyfileobj(copy, log)
+    huge, changes = ours(longer[0], longer[1], 1)
+    report(f"{10 * events:,} events a log: changes", f"{changes:,}", f"{10 * EDITS:,}", changes == 10 * EDITS)
+    ratio = huge.seconds / once.seconds
+    report("  its time against a tenth of the events", f"{huge.seconds:.1f} s, {ratio:.1f}x", "12x", ratio <= 12)
+    report("  its peak memory", f"{huge.peak_mb:,.0f} MB", "4,000 MB", huge.peak_mb < 4000)
+
+
 def main() -> None:
-    scale = scale_argument(__doc__)
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--scale", type=float, default=1.0, help="fraction of the published sizes to run")
+    parser.add_argument("--huge", action="store_true", help="also 100 million events: minutes, and 21 GB of disk")
+    arguments = parser.parse_args()
+    scale = arguments.scale
     with tempfile.TemporaryDirectory() as folder:
         framebuffers(Path(folder), scale)
         snapshots(Path(folder), scale)
@@ -155,6 +178,8 @@ def main() -> None:
         ratio = large.seconds / small.seconds
         report("  its time against a tenth of the events", f"{large.seconds:.1f} s, {ratio:.1f}x", "12x", ratio <= 12)
         report("  its peak memory", f"{large.peak_mb:,.0f} MB", "2,000 MB", large.peak_mb < 2000)
+        if arguments.huge:
+            tenfold(a, b, events, large)
 
 
 if __name__ == "__main__":

@@ -47,7 +47,8 @@ def _event_frame(events: EventDiff, chosen: Numbers) -> pd.DataFrame:
     samples[codes] = chosen
     templates = [events.step_row(step) for step in samples.tolist()]
     frame = _rows(templates).take(codes).reset_index(drop=True)
-    pooled = np.flatnonzero(places.having(lambda place: place.is_pool)[steps.place[chosen]])
+    is_pooled = places.having(lambda place: place.is_pool)[steps.place[chosen]]
+    pooled = np.flatnonzero(is_pooled)
     if len(pooled):
         # The name of a register in a pool ends in its offset.
         offsets, stems = (
@@ -55,7 +56,8 @@ def _event_frame(events: EventDiff, chosen: Numbers) -> pd.DataFrame:
             [row.name.rpartition("0x")[0] for row in templates],
         )
         names = [f"{stems[code]}{at:#x}" for code, at in zip(codes[pooled].tolist(), offsets.tolist(), strict=True)]
-        frame.loc[pooled, "name"], frame.loc[pooled, "addr"] = names, offsets
+        frame.loc[is_pooled, "name"] = names
+        frame.loc[is_pooled, "addr"] = offsets
     has_text = events.places.having(lambda place: place.kind == "mark" or place.texts or place.carrier)
     wordy = np.flatnonzero(has_text[steps.place[chosen]])
     frame["probable_noise"] = steps.probable[chosen]

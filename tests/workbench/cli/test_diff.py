@@ -99,3 +99,28 @@ def test_across_generations_the_layout_is_apart(mmio, tmp_path):
 def test_a_filter_that_leaves_nothing_says_so(mmio, pair):
     assert "Nothing was compared" in mmio("diff", *pair, "--kind", "irq")[1]
     assert "Nothing was compared" not in mmio("diff", pair[0], pair[0])[1]
+
+
+@pytest.mark.parametrize("style", ["text", "json", "markdown", "html"])
+@pytest.mark.parametrize("runs", [2, 3])
+def test_notices_are_in_the_report_in_every_format(mmio, tmp_path, style, runs):
+    line = "[cpu0] [0xfffffe0000001000] MMIO: W.4   0x500000000 (foo[0], offset 0x0) = 0x1\n"
+    (log := tmp_path / "a.log").write_text(line + line[:60] + "\n" + line)
+    status, out, _ = mmio("diff", *[log] * runs, "--format", style, "--where", "value == 1")
+    assert status == 0
+    assert "line 2 looks like an event" in out and "that pass the filter are compared: value == 1" in out
+
+
+def test_one_side_without_a_readable_event_is_an_error(mmio, pair, tmp_path):
+    (table := tmp_path / "t.csv").write_text("kind,addr,value\nW,0x10,0x8000 0000\n")
+    (chatter := tmp_path / "boot.log").write_text("Booting\nDone\n")
+    for bad in (table, chatter):
+        for files in ((pair[0], bad), (bad, bad), (*pair, bad), (*pair, "--baseline", bad)):
+            assert mmio("diff", *files)[:2] == (2, "")
+
+
+def test_same_device(mmio, tmp_path):
+    a, b = (save(tmp_path / f"{name}.parquet", [write(0, 1, name)]) for name in ("left", "right"))
+    assert mmio("diff", a, b)[0] == 1
+    assert mmio("diff", a, b, "--same-device", "left=right")[0] == 0
+    assert "write NAME_A=NAME_B" in mmio("diff", a, b, "--same-device", "left")[2]

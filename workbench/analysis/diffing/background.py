@@ -68,7 +68,7 @@ class _Turns(NamedTuple):
     turn: Numbers
     """For each step, which of those messages it follows."""
     tokens: Numbers
-    count: int
+    size: int
 
     @classmethod
     def of(cls, side: Side, places: Places, messages: Numbers, chosen: Mask) -> "_Turns":
@@ -83,7 +83,7 @@ class _Turns(NamedTuple):
         """The part of the turns that has each of some tokens."""
         codes = positions_in(self.tokens, tokens)
         found = factorize(self.turn[codes >= 0] * len(tokens) + codes[codes >= 0])[1]
-        return np.bincount(found % max(1, len(tokens)), minlength=len(tokens)) / self.count
+        return np.bincount(found % max(1, len(tokens)), minlength=len(tokens)) / self.size
 
 
 def _usual(turns: Sequence[_Turns], least: float) -> Numbers:
@@ -143,7 +143,7 @@ def _mark_turns(
     for side, its, chosen, each, marks in zip(sides, rows, usual, turns, gone, strict=True):
         written = is_write[side.place[each.steps]]
         routine = np.where(written, positions_in(each.tokens, writes), positions_in(each.tokens, reads)) >= 0
-        counts = np.bincount(each.turn[routine & written], minlength=each.count)
+        counts = np.bincount(each.turn[routine & written], minlength=each.size)
         expected = np.bincount(counts).argmax() if expected is None else expected
         plain = counts == expected
         plain[-1:] |= chosen[-1:] & (counts[-1:] < expected)  # the log may end in the middle of it

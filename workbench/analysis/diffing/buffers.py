@@ -46,7 +46,7 @@ def _fellows_alignment(a: Numbers, b: Numbers) -> int:
     return _LARGE_PAGE if shares[0] > 1 / 2 and shares[1] == 1 else max(map(_alignment, distinct))
 
 
-def _against_the_matching(a: Numbers, b: Numbers, could_move: Mask) -> tuple[Mask, Mask]:
+def _against_the_matching(a: Numbers, b: Numbers, could_move: Mask, moved_to: dict[int, int]) -> tuple[Mask, Mask]:
     """Which pairs of addresses, in order of use, go against how the buffers moved; and which go round in a ring.
 
     Each buffer is matched with the one that it is most often paired with. Two that trade addresses are swapped.
@@ -55,8 +55,7 @@ def _against_the_matching(a: Numbers, b: Numbers, could_move: Mask) -> tuple[Mas
     pair_codes, pairs = factorize(codes_a.astype(np.int64) * len(in_b) + codes_b)
     left, right = in_a[pairs // max(1, len(in_b))], in_b[pairs % max(1, len(in_b))]
     uses = np.bincount(pair_codes, could_move, len(pairs))
-    moved_to: dict[int, int] = {}
-    taken: set[int] = set()
+    taken = set(moved_to.values())
     # Pairs are numbered by first use, so of two that are as common, the earlier wins.
     order = np.lexsort((left != right, -uses))[: np.count_nonzero(uses)]
     for source, target in zip(left[order].tolist(), right[order].tolist(), strict=True):
@@ -73,8 +72,11 @@ def _against_the_matching(a: Numbers, b: Numbers, could_move: Mask) -> tuple[Mas
     return against[pair_codes] | ~could_move, in_ring[pair_codes] & could_move
 
 
-def judge_moves(fields: list[Uses]) -> list[tuple[Mask, Mask]]:
-    """For each field: the uses that are no mere move, and those of them that may be one all the same."""
+def judge_moves(fields: list[Uses], moved_to: dict[int, int]) -> list[tuple[Mask, Mask]]:
+    """For each field: the uses that are no mere move, and those of them that may be one all the same.
+
+    `moved_to` has the moves that are settled already, and gets the new ones.
+    """
     if not fields:
         return []
     fellows: dict[str, list[Uses]] = {}
@@ -94,7 +96,7 @@ def judge_moves(fields: list[Uses]) -> list[tuple[Mask, Mask]]:
     aligned = distance % alignment == 0
     wrong, unsure = np.zeros(len(a), np.bool_), np.zeros(len(a), np.bool_)
     could_move = (a == b) | (like_buffers & aligned)
-    wrong[~upper], unsure[~upper] = _against_the_matching(a[~upper], b[~upper], could_move[~upper])
+    wrong[~upper], unsure[~upper] = _against_the_matching(a[~upper], b[~upper], could_move[~upper], moved_to)
     unsure |= ~upper & like_buffers & ~aligned & (distance % np.uint64(_LEAST_MOVE) == 0) & (distance >= _PAGE)
     moved = np.pad(~upper & (a != b), 1)
     unsure |= upper & (a != b) & ~all_ones & ~moved[:-2] & ~moved[2:]

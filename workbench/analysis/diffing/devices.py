@@ -76,7 +76,7 @@ def has_lone_devices(places: Places, used: Sequence[Mask]) -> bool:
     """
 
     def devices(chosen: Mask) -> set[str]:
-        codes = np.flatnonzero(np.bincount(places.codes[chosen]))
+        codes = np.flatnonzero(np.bincount(places.codes[chosen])).tolist()
         return {
             places.shared[code].device for code in codes if places.shared[code].targets or places.shared[code].queue
         }
@@ -173,7 +173,10 @@ def pair_devices(runs: Sequence[RunData], given: Sequence[tuple[str, str]]) -> t
         in_a, in_b = devices[0], devices[number]
         pairs = []
         for name_a, name_b in given if number == 1 else ():
-            if not (found := _given_pairs(in_a, in_b, name_a, name_b)):
+            found = _given_pairs(in_a, in_b, name_a, name_b)
+            if not found and _given_pairs(in_a, in_b, name_a, name_a):  # as some runs of a matrix will
+                notices.append(f"B has no {name_b}, so {name_a} is compared with its own {name_a}.")
+            elif not found:
                 run, name, known = (runs[1], name_b, in_b) if name_a in in_a else (runs[0], name_a, in_a)
                 raise InputError(
                     f"no device {name!r} to pair{did_you_mean(name, known)}; it has {', '.join(known)}", run.name

@@ -11,10 +11,11 @@ from workbench.analysis.diffing.events import EventDiff, Judged
 from workbench.analysis.diffing.keys import Masks
 from workbench.analysis.diffing.options import Options
 from workbench.analysis.diffing.pairing import Context, Pairing
+from workbench.analysis.diffing.parts import compare_in_parts, first_spans
 from workbench.analysis.diffing.payloads import Difference, Payloads
 from workbench.analysis.diffing.places import Place, Places
 from workbench.analysis.diffing.selection import parse_where
-from workbench.analysis.diffing.sides import Side, read_sides
+from workbench.analysis.diffing.sides import Side, SideReader, read_sides
 from workbench.analysis.diffing.tracks import fold_sides, side_by_side
 from workbench.core.run import RunData
 
@@ -25,25 +26,38 @@ _CUT_SHORT = "A and the baseline differ much in length, so only what both do oft
 
 def compare_events(runs: Sequence[RunData], options: Options) -> EventDiff:
     """Compare the first two runs; a third is the baseline. The result's runs have one name for each device."""
-    sides, places = read_sides(runs, options, parse_where(options.where, runs))
     notices: list[str] = []
+    readers = _readers(runs, options)
+    sides, places = read_sides(readers, first_spans(readers), options)
     used = [np.bincount(side.place, minlength=len(places)) > 0 for side in sides]
     if options.same_devices or options.where or options.devices or has_lone_devices(places, used):
         paired, notices = pair_devices(runs, options.same_devices)
         if any(new is not old for new, old in zip(paired, runs, strict=True)):
-            sides, places = read_sides(paired, options, parse_where(options.where, paired))
-    found = _compare(sides, places, options)
+            readers = _readers(paired, options)
+            sides, places = read_sides(readers, first_spans(readers), options)
+
+    def compare(spans: Sequence[range], moves: dict[int, int]) -> EventDiff:
+        if sides:  # the first part, which comparing empties
+            return _compare(sides, places, options, moves)
+        return _compare(*read_sides(readers, spans, options), options, moves)
+
+    found = compare_in_parts(readers, compare)
     found.notices = [*notices, *found.notices]
     return found
 
 
-def _compare(sides: list[Side], places: Places, options: Options) -> EventDiff:
+def _readers(runs: Sequence[RunData], options: Options) -> list[SideReader]:
+    where = parse_where(options.where, runs)
+    return [SideReader(run, side, options, where) for side, run in enumerate(runs)]
+
+
+def _compare(sides: list[Side], places: Places, options: Options, moves: dict[int, int]) -> EventDiff:
     runs, payloads = [side.run for side in sides], [side.payloads for side in sides]
     masks, folds = Masks(sides, places, options.rules), "polls" in options.rules
     routine = routine_tokens(sides, places) if folds else np.zeros(0, np.uint64)
     background = drop_background(sides, places) if folds else []
     tracks, polling = fold_sides(sides, places, folds)
-    context = Context(places, masks, polling, routine, options)
+    context = Context(places, masks, polling, routine, moves, options)
     noise = Pairing(tracks[0], tracks.pop(), context).as_noise() if len(tracks) > 2 else None
     pairing = Pairing(tracks[0], tracks[1], context, noise)
     steps, step_a = side_by_side(tracks[0], tracks[1], pairing.partner, pairing.verdicts, places.streams)
@@ -52,7 +66,10 @@ def _compare(sides: list[Side], places: Places, options: Options) -> EventDiff:
         step_a, steps = step_a[wanted[steps.place]], steps.select(wanted[steps.place])
     differences = {}
     for step in np.flatnonzero((steps.state == CHANGED) & places.having(lambda p: p.carrier)[steps.place]).tolist():
-        rows, wrong = (int(steps.value_a[step]), int(steps.value_b[step])), pairing.wrong_buffers.get(step_a[step], ())
+        rows, wrong = (
+            (int(steps.value_a[step]), int(steps.value_b[step])),
+            pairing.wrong_buffers.get(int(step_a[step]), []),
+        )
         if judged := _compare_payloads(payloads, rows, wrong, masks):
             differences[step] = judged
     repeats = [_background_row(places[each.place], each) for each in background if wanted[each.place]]

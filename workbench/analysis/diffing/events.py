@@ -96,11 +96,15 @@ class EventDiff:
         """The steps that each rule took care of, other than those that carry bytes."""
         steps = self.steps
         aside = self.plain_steps(np.flatnonzero(steps.state == ASIDE))
-        found = {rule: aside[steps.rule[aside] == number] for number, rule in enumerate(_RULE_NAMES)}
-        found["polls"] = np.union1d(found["polls"], np.flatnonzero((steps.reads_a > 1) | (steps.reads_b > 1)))
-        paired = np.flatnonzero((steps.seq_a >= 0) & (steps.seq_b >= 0))
-        goes_back = np.flatnonzero(np.diff(steps.seq_b[paired]) < 0)
-        found["interleaving"] = paired[goes_back + 1]
+        rules = steps.rule[aside]
+        found = {rule: aside[rules == number] for number, rule in enumerate(_RULE_NAMES)}
+        waits = (steps.reads_a > 1) | (steps.reads_b > 1)
+        waits[found["polls"]] = True
+        found["polls"] = np.flatnonzero(waits)
+        paired = (steps.seq_a >= 0) & (steps.seq_b >= 0)
+        in_b, goes_back = steps.seq_b[paired], np.zeros(len(steps), np.bool_)
+        goes_back[paired] = np.append(False, in_b[1:] < in_b[:-1])[: len(in_b)]
+        found["interleaving"] = np.flatnonzero(goes_back)
         return found
 
     def step_row(self, step: int) -> Change:

@@ -54,12 +54,11 @@ class Numbering:
         self[self._numbers[key]].targets.setdefault(side, target)
         return self._numbers[key]
 
-    def in_pools(self, pools: Numbers, offsets: Numbers) -> Numbers:
-        """The numbers of some registers, given those of their pools."""
-        first = len(self._codes)
-        self._codes.frombytes(np.frombuffer(self._codes, np.int32)[pools].tobytes())
+    def in_pool(self, pool: int, offsets: Numbers) -> int:
+        """Number some registers of a pool one after another, and give the first number."""
+        self._codes.extend(array("i", [self._codes[pool]]) * len(offsets))
         self._offsets.frombytes(offsets.tobytes())
-        return np.arange(first, len(self._codes), dtype=np.int32)
+        return len(self._codes) - len(offsets)
 
     def other(self, kind: str, device: str, name: str, queue: str, value: int | None) -> int:
         """The number of a kind of interrupt, queue event, snapshot or mark."""

@@ -37,6 +37,8 @@ class Context(NamedTuple):
     polling: Polling
     routine: Numbers
     """The tokens of the accesses that usually follow a message."""
+    moves: dict[int, int]
+    """Where the buffers of earlier parts of the runs moved to. Pairing adds to it."""
     options: Options
 
 
@@ -246,7 +248,9 @@ class Pairing:
             when = self._a.seq[steps].astype(np.int64) + self._b.seq[self.partner[steps]]
             fields.append(Uses(sides[0][0], when, a, b, ones))
         state, _, probable = self.verdicts[0]
-        for (steps, _, _), uses, (wrong, unsure) in zip(found, fields, judge_moves(fields), strict=True):
+        for (steps, _, _), uses, (wrong, unsure) in zip(
+            found, fields, judge_moves(fields, self._context.moves), strict=True
+        ):
             self._set_aside(0, steps[(uses.a != uses.b) & (state[steps] != CHANGED)], "addresses")
             probable[steps[unsure & (state[steps] != CHANGED)]] = True
             probable[steps[wrong & ~unsure]] = False

@@ -1,14 +1,16 @@
 """Reading runs as columns of place and value, with one numbering of the places for all of them."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from captures.arrays import Mask, Numbers, factorize, text_codes, to_arrow, to_numpy
+from captures.arrays import Mask, Numbers, factorize, rows_by_key, text_codes, to_arrow, to_numpy
 from captures.events import KINDS, TASKS
 from decoders.mmio.accesses import NAMING_COLUMNS, kind_codes
 from workbench.analysis.diffing.inputs import seq_range
@@ -20,7 +22,7 @@ from workbench.analysis.diffing.selection import Where
 from workbench.core.run import RunData
 from workbench.where.filters import EventFilter, MessageFilter, TaskFilter
 
-__all__ = ["Side", "read_sides"]
+__all__ = ["Side", "SideReader", "read_sides"]
 
 _COLUMNS = (*NAMING_COLUMNS, "width", "value", "queue")
 _TASK_SNAPSHOTS = (TASKS, "first_task")
@@ -50,10 +52,9 @@ def _number_rows(run: RunData, side: int, batch: pa.RecordBatch, values: Numbers
     ]
     places: Numbers = np.array(known, np.int32)[codes]
     rows = np.flatnonzero(np.array([key >= 0 and targets[key >> 11].is_pooled for key in distinct.tolist()])[codes])
-    if len(rows):
-        at, found = factorize(offsets[rows])
-        at, pairs = factorize(at.astype(np.int64) << 32 | places[rows])
-        places[rows] = numbering.in_pools(pairs & 0xFFFFFFFF, found[pairs >> 32])[at]
+    for same in rows_by_key(rows, codes[rows].astype(np.min_scalar_type(len(distinct)))):
+        at, found = factorize(offsets[same])
+        places[same] = numbering.in_pool(int(places[same[0]]), found) + at
     rows = np.flatnonzero(located < 0)
     if len(rows):
         (device, devices), (name, names), (queue, queues) = (text_codes(batch[c]) for c in ("device", "name", "queue"))
@@ -86,56 +87,81 @@ def _with_bytes(run: RunData, group: int, wanted: Mask) -> list[dict[str, Any]]:
     return list(batch.filter(to_arrow(has_bytes & wanted)).to_pylist())
 
 
-def _read(run: RunData, side: int, options: Options, where: Where, numbering: Numbering) -> Side:
-    wanted = seq_range(run, options.between)
-    count = 0 if run.is_program or isinstance(where, TaskFilter) else len(run.capture)
-    place, value = np.full(count, -1, np.int32), np.zeros(count, np.uint64)
-    messages = run.message_set
-    others: list[bytes] = []
-    for group in range(run.capture.group_count if count else 0):
-        start, stop = run.capture.group_starts[group : group + 2]
-        options.report(start, count)
-        if start < wanted.stop and stop > wanted.start:
-            batch = run.capture.read_group(group, _COLUMNS)
-            value[start:stop] = to_numpy(batch["value"])[0]
-            place[start:stop] = _number_rows(run, side, batch, value[start:stop], numbering)
-            if isinstance(where, EventFilter):
-                place[start:stop][~where.group_mask(run, group)] = -1
-            is_loose = (place[start:stop] >= 0) & (messages.carrier[start:stop] < 0 if len(messages) else True)
-            for event in _with_bytes(run, group, is_loose):
-                seq, own = event["seq"], b"" if event["value"] is None else event["value"].to_bytes(8, "little")
-                data = run.capture.data_of(event) or b""
-                place[seq], value[seq] = numbering.carrying(place[seq]), len(messages) + len(others)
-                others.append(data if data.startswith(own) else data + own)
-    place[: wanted.start] = place[wanted.stop :] = -1
-    read = Side(run, np.empty(0, np.int32), place, value, Payloads(messages, others))
-    if count and (len(messages) or isinstance(where, MessageFilter)):
-        _put_messages(read, options, where, numbering)
-    return read
+class SideReader:
+    """Reads stretches of one run. Its payloads keep their numbers from one stretch to the next."""
+
+    def __init__(self, run: RunData, side: int, options: Options, where: Where) -> None:
+        self.run, self._side, self._options, self._where = run, side, options, where
+        wanted = seq_range(run, options.between)
+        count = 0 if run.is_program or isinstance(where, TaskFilter) else len(run.capture)
+        self.span = range(min(wanted.start, count), min(wanted.stop, count))
+        """The events that are to be compared."""
+        self._others: list[bytes] = []
+
+    def _groups(self, span: range) -> Iterator[tuple[int, int, slice, slice]]:
+        """Each row group with its start, and the rows that it shares with a stretch, counted in each."""
+        for group, (start, stop) in enumerate(pairwise(self.run.capture.group_starts)):
+            if (low := max(start, span.start)) < (high := min(stop, span.stop)):
+                yield group, start, slice(low - start, high - start), slice(low - span.start, high - span.start)
+
+    def events(self, span: range, numbering: Numbering) -> tuple[Numbers, Numbers]:
+        """The place of each event, or -1 if it isn't compared, and its value."""
+        place, value = np.empty(len(span), np.int32), np.empty(len(span), np.uint64)
+        for group, start, rows, into in self._groups(span):
+            self._options.report(start, self.span.stop)
+            batch = self.run.capture.read_group(group, _COLUMNS)[rows]
+            value[into] = to_numpy(batch["value"])[0]
+            place[into] = _number_rows(self.run, self._side, batch, value[into], numbering)
+            if isinstance(self._where, EventFilter):
+                place[into][~self._where.group_mask(self.run, group)[rows]] = -1
+        return place, value
+
+    def side(self, span: range, numbering: Numbering, place: Numbers, value: Numbers) -> Side:
+        """Those events, with their bytes and their messages."""
+        messages, capture = self.run.message_set, self.run.capture
+        is_loose = (place >= 0) & (messages.carrier[span.start : span.stop] < 0 if len(messages) else True)
+        for group, start, rows, into in self._groups(span):
+            wanted = np.zeros(capture.group_starts[group + 1] - start, np.bool_)
+            wanted[rows] = is_loose[into]
+            for event in _with_bytes(self.run, group, wanted):
+                row, data = event["seq"] - span.start, capture.data_of(event) or b""
+                own = b"" if event["value"] is None else event["value"].to_bytes(8, "little")
+                place[row], value[row] = numbering.carrying(place[row]), len(messages) + len(self._others)
+                self._others.append(data if data.startswith(own) else data + own)
+        seq = np.arange(span.start, span.stop, dtype=np.int32)
+        side = Side(self.run, seq, place, value, Payloads(messages, self._others))
+        if len(messages) or isinstance(self._where, MessageFilter):
+            self._put_messages(side, span, numbering)
+        return side
+
+    def _put_messages(self, side: Side, span: range, numbering: Numbering) -> None:
+        """Put messages in place of the events that carry them. Who asks for accesses gets accesses."""
+        messages, where, kinds = self.run.message_set, self._where, self._options.kinds
+        inside = (messages.seq >= span.start) & (messages.seq < span.stop)
+        sender = np.append(side.place, -1)[np.where(inside, messages.seq - span.start, -1)]
+        chosen = (sender >= 0) & (where.mask(self.run) if isinstance(where, MessageFilter) else True)
+        if chosen.any() and (isinstance(where, EventFilter) or (kinds and "message" not in kinds)):
+            chosen &= ~np.array([bool(place.targets) for place in numbering.shared], np.bool_)[numbering.codes[sender]]
+        rows = np.flatnonzero(chosen)
+        places = np.zeros(len(messages.kinds), np.int32)
+        for code, first in zip(*np.unique(messages.kind[rows], return_index=True), strict=True):
+            places[code] = numbering.message(messages.kinds[code], numbering[sender[rows[first]]].kind)
+        carriers = np.append(chosen, False)[messages.carrier[span.start : span.stop]]
+        side.place[slice(None) if isinstance(where, MessageFilter) else carriers] = -1
+        slots = messages.seq[rows] - span.start + 1
+        side.seq = np.insert(side.seq, slots, messages.seq[rows])
+        side.place = np.insert(side.place, slots, places[messages.kind[rows]])
+        side.value = np.insert(side.value, slots, rows.astype(np.uint64))
 
 
-def _put_messages(side: Side, options: Options, where: Where, numbering: Numbering) -> None:
-    """Put messages in place of the events that carry them. Who asks for accesses gets accesses."""
-    messages = side.run.message_set
-    sender = side.place[messages.seq]
-    chosen = (sender >= 0) & (where.mask(side.run) if isinstance(where, MessageFilter) else True)
-    if chosen.any() and (isinstance(where, EventFilter) or (options.kinds and "message" not in options.kinds)):
-        chosen &= ~np.array([bool(place.targets) for place in numbering.shared], np.bool_)[numbering.codes[sender]]
-    rows = np.flatnonzero(chosen)
-    places = np.zeros(len(messages.kinds), np.int32)
-    for code, first in zip(*np.unique(messages.kind[rows], return_index=True), strict=True):
-        places[code] = numbering.message(messages.kinds[code], numbering[sender[rows[first]]].kind)
-    side.place[slice(None) if isinstance(where, MessageFilter) else np.append(chosen, False)[messages.carrier]] = -1
-    slots = messages.seq[rows] + 1
-    side.seq = np.insert(np.arange(len(side.place), dtype=np.int32), slots, messages.seq[rows])
-    side.place = np.insert(side.place, slots, places[messages.kind[rows]])
-    side.value = np.insert(side.value, slots, rows.astype(np.uint64))
-
-
-def read_sides(runs: Sequence[RunData], options: Options, where: Where) -> tuple[list[Side], Places]:
-    """The runs' events, and their places."""
+def read_sides(readers: Sequence[SideReader], spans: Sequence[range], options: Options) -> tuple[list[Side], Places]:
+    """A stretch of each run's events, and their places."""
     numbering = Numbering()
-    sides = [_read(run, side, options, where, numbering) for side, run in enumerate(runs)]
+    with ThreadPoolExecutor(1) as other_core:
+        # Finding messages is a pass of its own over all accesses. An error in it is raised again by `side`.
+        other_core.submit(lambda: [reader.run.message_set for reader in readers])
+        events = [reader.events(span, numbering) for reader, span in zip(readers, spans, strict=True)]
+    sides = [reader.side(span, numbering, *events.pop(0)) for reader, span in zip(readers, spans, strict=True)]
     places, final = numbering.finish("interleaving" in options.rules)
     wanted = places.having(lambda place: options.wants_device(place.device))
     final = np.append(np.where(wanted[final], final, -1), np.int32(-1))
@@ -143,5 +169,5 @@ def read_sides(runs: Sequence[RunData], options: Options, where: Where) -> tuple
         place = final[side.place]
         rows = np.flatnonzero(place >= 0).astype(np.int32)
         rows = rows[np.argsort(places.streams[place[rows]], kind="stable")]
-        side.seq, side.place, side.value = side.seq[rows] if len(side.seq) else rows, place[rows], side.value[rows]
+        side.seq, side.place, side.value = side.seq[rows], place[rows], side.value[rows]
     return sides, places

@@ -1,5 +1,6 @@
 import random
 
+import numpy as np
 import pytest
 from support.traces import (
     BUFFER_SLOTS,
@@ -15,6 +16,7 @@ from support.traces import (
 )
 
 import workbench
+from workbench.analysis.diffing.polls import Streaks, fold, learn
 
 
 def compare(a, b, baseline=None, chip=None, **options):
@@ -298,3 +300,36 @@ def test_real_guests(corpus):
     # The workloads are 40 and 64 requests on queue 1.
     assert (linux.changes().query("name == 'queue 1 submit'").change == "added").sum() >= 24
     assert not workbench.diff(a1, a2, baseline=a2)
+
+
+def test_a_value_that_only_one_run_reads_shows_even_in_a_wait():
+    assert [(row.a, row.probable_noise) for row in compare(wait(5), wait(0)).rows()] == [(0, True)]
+    glitch = compare(wait(4), [*wait(9)[:5], read(4, 2), *wait(9)[5:]])
+    assert [(row.change, row.b) for row in glitch.rows() if not row.probable_noise] == [("added", 2)]
+
+
+def test_a_done_bit_that_clears_on_reading_is_compared():
+    def run(spins, done):
+        return [event for n in spins for event in (write(0, 1), *[read(4, 0)] * n, read(4, done), read(4, 0))]
+
+    assert rows(run([3, 0, 1], 1), run([1, 5, 0], 1)) == []
+    assert rows(run([3, 0], 1), run([1], 1) + run([0], 3)) == [("changed", 4, 1, 3)]
+    assert rows(run([3, 0], 1), [*run([1], 1), write(0, 1), read(4, 0)]) == [("removed", 4, 1, None)]
+
+
+@pytest.mark.parametrize("values", [[1, 0], [0, 1, 0], [0, 0, 0, 1, 0], [0, 1, 0, 0]])
+def test_a_listing_keeps_every_read_of_a_done_bit(values):
+    reads = np.array([-1, 1, 1, 0, *[-1, *values] * 3])  # -1 is a write; the first burst makes 1 look busy
+    streaks = Streaks(np.zeros(len(reads), np.int32), reads.astype(np.uint64), reads >= 0)
+    folded = fold(streaks, learn([streaks]))
+    assert set(np.flatnonzero(reads == 1)[2:]) <= set(folded.rows)
+    assert folded.reads.sum() == len(reads)
+
+
+@pytest.mark.parametrize(
+    ("count", "shown", "probable"), [(48, 0, 0), (53, 0, 0), (60, 10, 10), (70, 20, 0), (0, 50, 0)]
+)
+def test_a_baseline_excuses_about_as_much_as_it_saw(count, shown, probable):
+    a, b, again = ([write(0, 1), *[irq(3)] * n] for n in (50, count, 51))
+    found = compare(a, b, again)
+    assert (len(found), found.probable_noise_count()) == (shown, probable)
