@@ -1,15 +1,15 @@
 """A program as a capture: one snapshot of its task stream, with its container's facts as metadata."""
 
+from __future__ import annotations
+
 import hashlib
 import json
 from dataclasses import replace
 from typing import NamedTuple
 
-import pyarrow as pa
-
 from captures.errors import InputError
 from captures.events import TASKS, CaptureInfo
-from captures.schema import batch_from_rows
+from captures.lazy import pa
 from decoders.ane.programs import Program
 
 __all__ = ["Fingerprint", "fingerprint", "program_batch", "program_info", "stored_fingerprint", "with_fingerprint"]
@@ -63,6 +63,8 @@ def program_info(program: Program) -> CaptureInfo:
 
 def program_batch(program: Program) -> pa.RecordBatch:
     """The one event of a program's capture."""
+    from captures.schema import batch_from_rows
+
     data, first_size, count = program.stream
     attrs = json.dumps({"first_size": first_size, "count": count})
     return batch_from_rows([{"kind": "memory", "name": TASKS, "value": len(data), "data": data, "attrs": attrs}])

@@ -18,6 +18,8 @@ from workbench.core.run import RunData
 __all__ = ["Alignment", "out_of_order"]
 
 _MOST_OVERLAPS = 10_000
+_MOST_TASKS = 50_000
+"""Layers cost five times as much as the rest of a diff, and no network comes near this."""
 
 
 def out_of_order(places: Sequence[int]) -> Mask:
@@ -58,7 +60,8 @@ def _task_pairs(first: Layer, second: Layer) -> Iterator[tuple[int, int]]:
 def _has_graph(layers: Sequence[Layer]) -> bool:
     """Whether it is known where most layers' inputs come from."""
     traced = [
-        bool(layer.sources) and all(s.layer is not None or s.slot is not None for s in layer.sources) for layer in layers
+        bool(layer.sources) and all(s.layer is not None or s.slot is not None for s in layer.sources)
+        for layer in layers
     ]
     return 2 * sum(traced) > len(traced)
 
@@ -66,12 +69,15 @@ def _has_graph(layers: Sequence[Layer]) -> bool:
 class Alignment:
     """Which task of B stands for each chosen task of A, and which layer for each layer."""
 
-    def __init__(self, a: RunData, b: RunData, chosen: tuple[Numbers, Numbers], noisy: Set[str], given: Numbers | None) -> None:
+    def __init__(
+        self, a: RunData, b: RunData, chosen: tuple[Numbers, Numbers], noisy: Set[str], given: Numbers | None
+    ) -> None:
         self._runs, self._chosen = (a, b), chosen
         self.partner = np.full(len(a.task_set), -1, np.int64)
         self.approximate = False
-        self.lacks_graph = ""
-        """The sides, if any, for which a graph was needed and none could be made."""
+        self.has_layers = max(len(a.task_set), len(b.task_set)) <= _MOST_TASKS
+        self.notices: list[str] = []
+        """Why tasks that differ are not paired by layer."""
         self._matched: dict[int, int] = {}
         if given is not None:
             self.partner = given
@@ -85,6 +91,8 @@ class Alignment:
     @cached_property
     def layers(self) -> dict[int, int]:
         """The layer of B for each layer of A that has one."""
+        if not self.has_layers or not (self.partner >= 0).any():
+            return {}
         tasks = np.flatnonzero(self.partner >= 0)
         in_a, in_b = (find_layers(run).layer_of_task for run in self._runs)
         taken = set(self._matched.values())
@@ -105,6 +113,9 @@ class Alignment:
     def _follow_graphs(self, sequences: TaskSequences) -> None:
         if not (streams := self._streams_that_differ(sequences)):
             return
+        if not self.has_layers:
+            self.notices = [f"With more than {_MOST_TASKS:,} tasks, they are paired in sequence and not by layer."]
+            return
         by_stream: list[dict[int, list[Layer]]] = [{}, {}]
         for run, chosen, found in zip(self._runs, self._chosen, by_stream, strict=True):
             network = find_layers(run)
@@ -122,7 +133,9 @@ class Alignment:
             else:
                 matched = pairing.add(*layers[order])
                 self._matched |= {a: b for b, a in matched.items()} if sequences.swapped else matched
-        self.lacks_graph = " and ".join(sorted(lacking))
+        if sides := " and ".join(sorted(lacking)):
+            self.has_layers = False
+            self.notices = [f"No graph of layers can be made for {sides}, so tasks are paired in sequence."]
         partner = pairing.finished()
         self.partner = inverse(partner, len(self.partner)) if sequences.swapped else partner
 
@@ -156,7 +169,12 @@ class _Pairing:
         self._pair((a, b) for _, a, b in in_sequence if b >= 0 and self._tokens[0][a] == self._tokens[1][b])
         for a, b in pairs:
             self._pair((task, self._in_sequence[task]) for task in a.tasks if self._in_sequence[task] in b.tasks)
-            self._pair(zip(*([t for t in each.tasks if t in free] for each, free in zip((a, b), self._free, strict=True)), strict=False))
+            self._pair(
+                zip(
+                    *([t for t in each.tasks if t in free] for each, free in zip((a, b), self._free, strict=True)),
+                    strict=False,
+                )
+            )
         return matched
 
     def finished(self) -> Numbers:

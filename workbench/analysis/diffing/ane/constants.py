@@ -25,7 +25,7 @@ _NOT_COMPARED = "Weights and other constants were not compared"
 
 
 class ConstantsDiff(NamedTuple):
-    """The rows, and what could not be compared. `read` says whether both sides' bytes were at hand."""
+    """The rows, and what could not be compared. `read` says whether both sides have bytes at hand."""
 
     rows: list[Change]
     notices: list[str]
@@ -106,7 +106,7 @@ def compare_constants(a: RunData, b: RunData) -> ConstantsDiff:
         return ConstantsDiff([], [])
     first, second = _constants(a), _constants(b)
     if isinstance(first, bytes) and isinstance(second, bytes):
-        return ConstantsDiff(_range_rows(first, second), [], read=True)
+        return ConstantsDiff(_range_rows(first, second), [], read=bool(first and second))
     if isinstance(first, str) or isinstance(second, str):
         if first == second:
             # Two traces or bare streams whose tasks fetch nothing have nothing to leave out.

@@ -47,7 +47,9 @@ class Effects:
     def __init__(self, run: RunData) -> None:
         self._run = run
         self._nowhere = np.zeros(len(run.task_set), np.bool_)
-        self._fails: dict[str, list[Mask]] = {}
+        self.fails: dict[str, Mask] = {}
+        """For each entry, the tasks that are known not to meet its condition."""
+        self._entries: dict[str, list[str]] = {}
         self.faults: list[str] = []
         """Why some entries could not be used."""
         self._fields = {
@@ -59,14 +61,15 @@ class Effects:
         for entry in run.db.applies.values():
             try:
                 if entry.status != "rejected" and (truth := self._truth(entry.when, parse(entry.when))):
+                    self.fails[entry.name] = truth.fails
                     for name in (name for pattern in entry.fields for name in matching(self._fields, pattern)):
-                        self._fails.setdefault(self._fields[name].name, []).append(truth.fails)
+                        self._entries.setdefault(self._fields[name].name, []).append(entry.name)
             except FilterError as error:
                 self.faults.append(f"applies.{entry.name} in {entry.file} is not used: {error.cause}")
 
     def unused(self, field: Field) -> Mask:
         """The tasks on which a field is known to have no effect."""
-        return reduce(np.logical_or, self._fails.get(field.name, ()), self._nowhere)
+        return reduce(np.logical_or, (self.fails[entry] for entry in self._entries.get(field.name, ())), self._nowhere)
 
     def _truth(self, text: str, node: Node) -> _Truth | None:
         """None for tests of fields that the chip lacks, which drop out of the `and` or `or` around them."""

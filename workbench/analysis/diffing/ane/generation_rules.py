@@ -1,5 +1,6 @@
 """The rules `defaults`, `unused` and `slots`, which compare what two generations' tasks mean."""
 
+import re
 from collections.abc import Iterator
 from dataclasses import replace
 
@@ -16,8 +17,11 @@ from workbench.core.run import RunData
 
 __all__ = ["GenerationRules"]
 
-_OPERATION_BLOCKS = ("common", "ne", "pe")
-"""Their fields decide what a task computes. The other blocks say how its data is moved."""
+_TRANSPORT = re.compile(
+    r"(header|cache_dma)\..*|.*_alias_.*|.*(user_tag|dataset_id|cache_hint\w*|dependency_\w+)2?"
+    r"|l2\.src2_element_size|tile_src\.format_mode2|tile_dst\.zero_pad_\w+"
+)
+"""Fields on how a task is scheduled and its data moved, which differ between any two generations."""
 _LISTED_IN_A_BLOCK = 3
 
 
@@ -77,7 +81,7 @@ class GenerationRules:
         yield Difference(item, None, left)
 
     def beyond_shared_fields(self) -> Iterator[Difference]:
-        """Buffers, and the fields that only one chip is known to have: rows if they change what a task computes."""
+        """Buffers, and the fields that only one chip is known to have: rows, unless they are about transport."""
         if self._buffers:
             yield from self._buffers.changed_slots()
         uncompared: list[set[str]] = [set(), set()]
@@ -88,7 +92,7 @@ class GenerationRules:
                     continue
                 item = field_item(*self._runs, placed)
                 rows = self._set_in(side, item)
-                if item.block in _OPERATION_BLOCKS and "defaults" in self._rules and not of_buffers:
+                if "defaults" in self._rules and not of_buffers and not _TRANSPORT.fullmatch(placed.field.name):
                     yield Difference(replace(item, note=f"no known place on {other.chip}"), None, rows)
                 elif rows.any():
                     uncompared[side].add(placed.field.name)

@@ -3,11 +3,13 @@
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
+import numpy as np
+
+from decoders.words import bit_runs
 from register_db import Chip, Database, Placed
 from register_db.model.definitions import DESCRIPTOR_SPACES
 from workbench.analysis.diffing.ane.task_items import same_generation
 from workbench.analysis.diffing.places import Place
-from workbench.analysis.unknowns.unnamed_bits import unknown_runs
 from workbench.core.run import RunData
 
 __all__ = ["Moved", "Unmatched", "layout_changes", "unmatched_bits"]
@@ -67,11 +69,29 @@ def layout_changes(a: RunData, b: RunData, touched: dict[str, tuple[set[int], se
                 yield Moved(change, name, space, *_place(first), *_place(second), is_written)
 
 
+def _unnamed_in_tasks(run: RunData) -> Iterator[tuple[str, int, int, int, int]]:
+    for space in DESCRIPTOR_SPACES:
+        layout = run.db.layout(space, run.chip)
+        for addr in sorted(run.task_set.addresses(space)):
+            words = run.task_set.column(space, addr)[0]
+            for lsb, width in bit_runs(int(np.bitwise_or.reduce(words)) & ~layout.named_mask(addr)):
+                yield space, addr, lsb, width, int(np.count_nonzero(words & np.uint32((1 << width) - 1 << lsb)))
+
+
+def _unnamed_in_registers(
+    run: RunData, registers: set[tuple[str, int | None]]
+) -> Iterator[tuple[str, int, int, int, int]]:
+    from workbench.analysis.unknowns.unnamed_bits import unknown_runs  # two programs are compared without Arrow
+
+    for row in unknown_runs(run).to_pylist():
+        if (row["space"], row["addr"]) in registers:
+            yield row["space"], row["addr"], row["lsb"], row["width"], row["count"]
+
+
 def unmatched_bits(a: RunData, b: RunData, rearranged_registers: Sequence[Place]) -> Iterator[Unmatched]:
     """The unknown bits of descriptors of two generations, and of registers that the two chips lay out differently."""
-    spaces = () if same_generation(a, b) else DESCRIPTOR_SPACES
-    for side, run in enumerate((a, b) if spaces or rearranged_registers else ()):
-        registers = {(place.targets[side].space, place.targets[side].offset) for place in rearranged_registers}
-        for row in unknown_runs(run).to_pylist():
-            if row["space"] in spaces or (row["space"], row["addr"]) in registers:
-                yield Unmatched("ab"[side], row["space"], row["addr"], row["lsb"], row["width"], row["count"])
+    for side, run in enumerate((a, b)):
+        found = [] if same_generation(a, b) else list(_unnamed_in_tasks(run))
+        if registers := {(place.targets[side].space, place.targets[side].offset) for place in rearranged_registers}:
+            found += _unnamed_in_registers(run, registers)
+        yield from (Unmatched("ab"[side], *each) for each in found)

@@ -15,8 +15,9 @@ _Key = Callable[["_Graph", int], Hashable]
 def identity(layer: Layer) -> Hashable:
     """What a layer computes. A table counts as a table, since only a file with its constants can name it."""
     operation = layer.operation
-    activation = operation.activation if operation.activation in ("none", "relu") else "lut"
-    return operation._replace(activation=activation), layer.in_shape, layer.out_shape
+    if operation.activation not in ("none", "relu"):
+        operation = operation._replace(activation="lut")
+    return operation, layer.in_shape, layer.out_shape
 
 
 class _Graph:
@@ -73,12 +74,16 @@ class _Matching:
 
     def groups(self, key: _Key, among: Sequence[Iterable[int]] = ()) -> Iterator[tuple[list[int], list[int]]]:
         """The unmatched layers of each side that have the same key."""
-        found: dict[Hashable, tuple[list[int], list[int]]] = {}
-        for side, (graph, matched) in enumerate(zip(self._graphs, (self.partner, self._taken), strict=True)):
-            for n in among[side] if among else graph.layers:
-                if n not in matched:
-                    found.setdefault(key(graph, n), ([], []))[side].append(n)
-        return (group for group in found.values() if all(group))
+        first, second = self._graphs
+        left: dict[Hashable, list[int]] = {}
+        right: dict[Hashable, list[int]] = {}
+        for n in among[0] if among else first.layers:
+            if n not in self.partner:
+                left.setdefault(key(first, n), []).append(n)
+        for n in () if not left else among[1] if among else second.layers:
+            if n not in self._taken and (its := key(second, n)) in left:
+                right.setdefault(its, []).append(n)
+        return ((layers, right[its]) for its, layers in left.items() if its in right)
 
     def unique(self, key: _Key, among: Sequence[Iterable[int]] = ()) -> list[tuple[int, int]]:
         """The pairs of unmatched layers that share a key with no other."""
@@ -88,7 +93,7 @@ class _Matching:
         """Match those that are still free, and then along the edges the neighbours that the keys single out."""
         waiting = [pair for pair in pairs if self._match(*pair) or self.partner.get(pair[0]) == pair[1]]
         first, second = self._graphs
-        for a, b in waiting:
+        for a, b in waiting if keys and len(self.partner) < min(len(first.layers), len(second.layers)) else ():
             for among in ((first.producers[a], second.producers[b]), (first.consumers[a], second.consumers[b])):
                 for key in keys:
                     waiting += [pair for pair in self.unique(key, among) if self._match(*pair)]

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from contextlib import suppress
+from itertools import product
 
 import numpy as np
 
@@ -13,6 +14,8 @@ from workbench.core.text import count_of
 
 __all__ = ["weight_aspects"]
 
+_CONSTANTS_SLOT = 1
+
 
 def _range(values: Numbers) -> str:
     return f"{values.min():.4g} to {values.max():.4g}" if values.any() else "all zero"
@@ -20,9 +23,10 @@ def _range(values: Numbers) -> str:
 
 def _values(what: str, a: Numbers | None, b: Numbers | None) -> Iterator[Aspect]:
     # Another shape, or a bias on one side only, is a change in what the layer computes.
-    if a is not None and b is not None and a.shape == b.shape:
-        if count := int((a.view(np.uint16) != b.view(np.uint16)).sum()):
-            yield Aspect(what, _range(a), _range(b), f"{count:,} of {a.size:,} differ")
+    if a is None or b is None or a.shape != b.shape:
+        return
+    if count := int((a.view(np.uint16) != b.view(np.uint16)).sum()):
+        yield Aspect(what, _range(a), _range(b), f"{count:,} of {a.size:,} differ")
 
 
 def _stored(side: LayerWeights) -> bytes:
@@ -34,16 +38,32 @@ def _tables(side: LayerWeights) -> set[str]:
     return {repr(constants_of(side.run).table(task)) for task in side.table_tasks}  # as text, NaN equals itself
 
 
+def _constant_inputs(side: LayerWeights) -> bytes:
+    """The constants that a layer reads as tensors, such as the addend of `x + c`."""
+    operands, parts = side.run.operands, []
+    for task, tensor in product(side.layer.tasks, (operands.src, operands.src2)):
+        if tensor.slot.at(task) == _CONSTANTS_SLOT and (base := tensor.base.at(task)) is not None:
+            parts.append(constants_of(side.run).data[base : base + (tensor.extent.at(task) or 0)])
+    return b"".join(parts)
+
+
+def _as_stored(what: str, a: bytes, b: bytes) -> Iterator[Aspect]:
+    if a != b:
+        yield Aspect(what, count_of(len(a), "byte"), count_of(len(b), "byte"), "they differ as stored")
+
+
 def weight_aspects(a: LayerWeights, b: LayerWeights) -> Iterator[Aspect]:
     """How two layers' constants differ. Weights in a form that can't be unpacked are compared as they are stored."""
-    try:
-        first, second = a.read(), b.read()
-    except InputError:
-        if (in_a := _stored(a)) != (in_b := _stored(b)):
-            yield Aspect("weights", count_of(len(in_a), "byte"), count_of(len(in_b), "byte"), "they differ as stored")
-    else:
-        yield from _values("weights", first.weights, second.weights)
-        yield from _values("biases", first.bias, second.bias)
+    if a.has_weights or b.has_weights:
+        try:
+            first, second = a.read(), b.read()
+        except InputError:
+            yield from _as_stored("weights", _stored(a), _stored(b))
+        else:
+            yield from _values("weights", first.weights, second.weights)
+            yield from _values("biases", first.bias, second.bias)
+    yield from _as_stored("constants", _constant_inputs(a), _constant_inputs(b))
     with suppress(InputError):  # a table that isn't understood still shows as a range
         if a.table_tasks and b.table_tasks and _tables(a) != _tables(b):
-            yield Aspect("table", a.layer.operation.activation or "?", b.layer.operation.activation or "?", "its entries differ")
+            names = (side.layer.operation.activation or "?" for side in (a, b))
+            yield Aspect("table", next(names), next(names), "its entries differ")

@@ -1,14 +1,15 @@
 """Two networks layer by layer: what each computes, in which order and slices, what stays in L2, and the bytes moved."""
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
 
-from captures.arrays import Numbers, to_numpy
-from workbench.analysis.ane.dataflow import dataflow_table
+from captures.arrays import Numbers
+from workbench.analysis.ane.dataflow import task_figures
 from workbench.analysis.ane.layers.graph import find_layers
-from workbench.analysis.ane.layers.model import Layer
+from workbench.analysis.ane.layers.model import Layer, Network
 from workbench.analysis.ane.weights import LayerWeights
 from workbench.analysis.diffing.ane.alignment import out_of_order
 from workbench.analysis.diffing.ane.differences import Aspect, TaskPairs
@@ -20,7 +21,8 @@ from workbench.core.text import number_spans
 __all__ = ["COMPUTES", "LayerPair", "LayerRow", "Plan", "Plans"]
 
 COMPUTES = "computes"
-_PLACES = {"buffer": "memory", "l2": "L2", "chained": "chained", None: "unknown"}
+_ROLES = {"src": "input from", "src2": "second input from", "dst": "result to"}
+_PLACES = {"buffer": "memory", "l2": "L2", "chained": "chained", "none": "", None: "unknown"}
 
 
 class LayerPair(NamedTuple):
@@ -58,33 +60,47 @@ class Plan:
     """How one run carries out the layers that have any of some tasks."""
 
     def __init__(self, run: RunData, tasks: Numbers) -> None:
-        network = find_layers(run)
+        network = find_layers(run) if len(tasks) else Network([], tasks)
         self.layers = {n: network.layers[n] for n in np.unique(network.layer_of_task[tasks]).tolist()}
         self.tasks = [task for layer in self.layers.values() for task in layer.tasks]
         self.run = run
-        moved, known = to_numpy(dataflow_table(run)["dram_bytes"].combine_chunks())
-        self._moved = [size if is_known else None for size, is_known in zip(moved.tolist(), known, strict=True)]
+
+    @cached_property
+    def _moved(self) -> list[int]:
+        return list(task_figures(self.run.operands)["dram_bytes"].filled(-1).tolist())
+
+    @cached_property
+    def _places(self) -> dict[str, list[str]]:
+        """Where each task's operands are."""
+        found = {}
+        for role in ("src", "src2", "dst"):
+            where = getattr(self.run.operands, role).where
+            words = [_PLACES[name] for name in (*where.names, None)]
+            found[role] = [words[code] for code in where.codes.tolist()]
+        return found
 
     def bytes_moved(self, tasks: Iterable[int]) -> int | None:
         """To and from memory, weights included. None if any task's are unknown."""
         sizes = [self._moved[task] for task in tasks]
-        return None if None in sizes else sum(size or 0 for size in sizes)
+        return None if -1 in sizes else sum(sizes)
 
     def place(self, layer: Layer, role: str) -> str:
         """Where a layer's `src`, `src2` or `dst` is."""
         tasks = [each.task for each in layer.slices] or layer.tasks
-        found = {getattr(self.run.operands, role).where.at(task) for task in tasks} - {"none"}
-        return " and ".join(sorted(_PLACES[each] for each in found))
+        places = self._places[role]
+        return places[tasks[0]] if len(tasks) == 1 else " and ".join(sorted({places[task] for task in tasks} - {""}))
 
     @property
     def kept(self) -> int:
         """How many layers' results never go to memory."""
-        stored = ~self.run.operands.dst.where.is_("l2", "chained")
-        return sum(not stored[list(layer.tasks)].any() for layer in self.layers.values())
+        stays = [place in (_PLACES["l2"], _PLACES["chained"]) for place in self._places["dst"]]
+        return sum(all(stays[task] for task in layer.tasks) for layer in self.layers.values())
 
 
 def _slices(layer: Layer) -> str:
     """Such as `3: channels 128+672+224`."""
+    if len(layer.slices) < 2:
+        return str(len(layer.slices))
     parts = []
     for axis, noun in (("batch", "batch"), ("channels", "channels"), ("height", "rows"), ("width", "columns")):
         cuts = sorted({(getattr(s.offset, axis), getattr(s.shape, axis)) for s in layer.slices if s.offset and s.shape})
@@ -96,7 +112,9 @@ def _slices(layer: Layer) -> str:
 class Plans:
     """The layers of the tasks in some pairs. `partner` gives the layer of B for each layer of A that has one."""
 
-    def __init__(self, a: RunData, b: RunData, pairs: TaskPairs, partner: Mapping[int, int], with_weights: bool) -> None:
+    def __init__(
+        self, a: RunData, b: RunData, pairs: TaskPairs, partner: Mapping[int, int], with_weights: bool
+    ) -> None:
         self.a, self.b = Plan(a, pairs.task_a[pairs.task_a >= 0]), Plan(b, pairs.task_b[pairs.task_b >= 0])
         self.partner = dict(sorted(partner.items()))
         self._with_weights = with_weights
@@ -138,14 +156,14 @@ class Plans:
             yield self._order(a.number, b.number)
         moved = self.a.bytes_moved(a.tasks), self.b.bytes_moved(b.tasks)
         found = [
-            Aspect("slices", _slices(a), _slices(b)),
-            Aspect("other tasks", str(len(a.tasks) - len(a.slices)), str(len(b.tasks) - len(b.slices))),
-            Aspect("input from", self.a.place(a, "src"), self.b.place(b, "src")),
-            Aspect("second input from", self.a.place(a, "src2") or "none", self.b.place(b, "src2") or "none"),
-            Aspect("result to", self.a.place(a, "dst"), self.b.place(b, "dst")),
-            Aspect("bytes moved", *("unknown" if size is None else f"{size:,}" for size in moved)),
+            ("slices", _slices(a), _slices(b)),
+            ("other tasks", len(a.tasks) - len(a.slices), len(b.tasks) - len(b.slices)),
+            *((what, self.a.place(a, role), self.b.place(b, role)) for role, what in _ROLES.items()),
         ]
-        yield from (aspect for aspect in found if aspect.a != aspect.b)
+        yield from (Aspect(what, str(x) or "none", str(y) or "none") for what, x, y in found if x != y)
+        if moved[0] != moved[1]:
+            first, second = ("unknown" if size is None else f"{size:,}" for size in moved)
+            yield Aspect("bytes moved", first, second)
 
     def _order(self, a: int, b: int) -> Aspect:
         """The layers that one has passed, by each side's own numbers."""

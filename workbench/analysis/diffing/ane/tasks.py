@@ -16,7 +16,6 @@ from workbench.analysis.diffing.ane.task_items import Item, Reading, same_genera
 from workbench.analysis.diffing.change import ADDED, ASIDE, CHANGED, EQUAL, REMOVED, Change, change_of
 from workbench.analysis.diffing.inputs import seq_range
 from workbench.analysis.diffing.options import TASK_KIND, Options
-from workbench.analysis.diffing.selection import parse_where
 from workbench.core.run import RunData
 
 __all__ = ["ORDER", "TaskDiff", "TaskPairs", "seq_of"]
@@ -24,17 +23,22 @@ __all__ = ["ORDER", "TaskDiff", "TaskPairs", "seq_of"]
 ORDER = f"{TASK} (order)"
 """The name of a row for a task that runs at another point."""
 
-_INFERRED = "Defaults are inferred from what the compiler leaves out; no document or hardware test confirms them."
+_INFERRED = (
+    "Defaults are inferred from what the compiler leaves out, as are unused fields; no device has confirmed them."
+)
 
 
 def _chosen(runs: tuple[RunData, RunData], options: Options) -> Iterator[Numbers]:
     """Each run's tasks that pass the filters."""
-    where = parse_where(options.where, runs) if options.wants_tasks else None
     for run in runs:
         found, span = run.run_tasks, seq_range(run, options.between)
         seq = np.where(found.submission >= 0, found.submission, found.snapshot)
-        passes = where.mask(run) if where else options.wants_tasks  # type: ignore[call-arg]
-        yield np.flatnonzero((seq >= span.start) & (seq < span.stop) & passes)
+        passes = (seq >= span.start) & (seq < span.stop) & options.wants_tasks
+        if options.wants_tasks and options.where and options.where.strip():
+            from workbench.where.filters import TaskFilter  # which needs Arrow
+
+            passes &= TaskFilter(options.where, *runs).mask(run)
+        yield np.flatnonzero(passes)
 
 
 def _side_by_side(partner: Numbers, chosen_a: Numbers, chosen_b: Numbers) -> TaskPairs:
@@ -116,16 +120,13 @@ class TaskDiff:
     def notices(self) -> list[str]:
         """What was assumed, or could not be compared."""
         found = [_INFERRED] * any(rule in ("defaults", "unused") for _, rule, _ in self.differences)
-        if sides := self._alignment.lacks_graph:
-            found.append(f"No graph of layers can be made for {sides}, so tasks are paired in sequence.")
-        return [*found, *self._notices, *self._constants.notices]
+        return [*found, *self._alignment.notices, *self._notices, *self._constants.notices]
 
     @cached_property
     def plans(self) -> Plans:
-        """The two networks layer by layer, and how each is carried out."""
-        layers = {} if self._alignment.lacks_graph else self._alignment.layers
-        pairs = TaskPairs(*(side[:0] for side in self.pairs)) if self._alignment.lacks_graph else self.pairs
-        return Plans(self.a, self.b, pairs, layers, with_weights=self._constants.read)
+        """The two networks layer by layer, and how each is carried out. Empty if the tasks aren't paired by layer."""
+        pairs = self.pairs if self._alignment.has_layers else TaskPairs(*(side[:0] for side in self.pairs))
+        return Plans(self.a, self.b, pairs, self._alignment.layers, with_weights=self._constants.read)
 
     def varying_names(self) -> set[str]:
         """What differs in any pair."""

@@ -1,7 +1,7 @@
 """How two networks' plans differ: the totals, then the layers."""
 
 from collections import Counter
-from collections.abc import Iterator, Mapping
+from collections.abc import Hashable, Iterator, Mapping, Sequence
 from itertools import groupby
 
 from workbench.analysis.ane.layers.model import Layer
@@ -17,7 +17,7 @@ __all__ = ["listed", "plan_sections"]
 _ROWS_SHOWN = 36
 _PAIRINGS_SHOWN = 8
 _SPANS_SHOWN = 4
-_OF_THE_MODEL = {COMPUTES, "inputs", "weights", "biases", "table"}
+_OF_THE_MODEL = {COMPUTES, "inputs", "weights", "biases", "constants", "table"}
 """What makes it another network, and not another plan for the same one."""
 
 
@@ -39,7 +39,9 @@ def plan_sections(diff: Comparison, everything: bool) -> Iterator[Section]:
 
 
 def _pairings(partner: Mapping[int, int]) -> list[str]:
-    runs = (list(run) for _, run in groupby(enumerate(partner.items()), lambda at: (at[1][0] - at[0], at[1][1] - at[0])))
+    runs = (
+        list(run) for _, run in groupby(enumerate(partner.items()), lambda at: (at[1][0] - at[0], at[1][1] - at[0]))
+    )
     return [" with ".join(number_spans(pair[side] for _, pair in run)[0] for side in (0, 1)) for run in runs]
 
 
@@ -50,13 +52,20 @@ def _is_of_the_model(pair: LayerPair) -> bool:
 def _totals(plans: Plans, everything: bool) -> Section:
     changed = sum(map(_is_of_the_model, plans.pairs))
     replanned = sum(pair.differs for pair in plans.pairs) - changed
-    what = f"The networks differ in {count_of(changed, 'layer')}." if changed else "Both have the same layers and edges."
+    what = (
+        f"The networks differ in {count_of(changed, 'layer')}." if changed else "Both have the same layers and edges."
+    )
     how = f"The plans differ in {count_of(replanned, 'other layer' if changed else 'layer')}." if replanned else ""
     if not changed and not replanned:
         how = "Order, slices, what stays in L2 and bytes moved are the same."
     pairings = _pairings(plans.partner)
-    lines = [f"{what} {how}".strip(), f"Layers of A with B: {listed(pairings, len(pairings) if everything else _PAIRINGS_SHOWN)}"]
-    figures = [(len(plan.layers), len(plan.tasks), plan.kept, plan.bytes_moved(plan.tasks)) for plan in (plans.a, plans.b)]
+    lines = [
+        f"{what} {how}".strip(),
+        f"Layers of A with B: {listed(pairings, len(pairings) if everything else _PAIRINGS_SHOWN)}",
+    ]
+    figures = [
+        (len(plan.layers), len(plan.tasks), plan.kept, plan.bytes_moved(plan.tasks)) for plan in (plans.a, plans.b)
+    ]
     rows = [
         ReportRow("", [name, *("unknown" if each is None else f"{each:,}" for each in sides)])
         for name, *sides in zip(("layers", "tasks", "results that stay in L2", "bytes moved"), *figures, strict=True)
@@ -64,31 +73,43 @@ def _totals(plans: Plans, everything: bool) -> Section:
     return Section("Plans", lines, ("", "A", "B"), rows)
 
 
-def _where(layer: Layer | None) -> str:
-    if layer is None:
-        return ABSENT
-    return f"layer {layer.number}, task{'s' * (len(layer.tasks) > 1)} {listed(number_spans(layer.tasks))}"
+def _where(layers: Sequence[Layer | None]) -> str:
+    numbers = sorted(layer.number for layer in layers if layer)
+    tasks = sorted(task for layer in layers if layer for task in layer.tasks)
+    if len(numbers) > 1:
+        return f"{len(numbers):,} layers: {listed(number_spans(numbers))}"
+    return f"layer {numbers[0]}, task{'s' * (len(tasks) > 1)} {listed(number_spans(tasks))}" if numbers else ABSENT
 
 
-def _layer_rows(pair: LayerPair) -> Iterator[ReportRow]:
-    summaries = [layer_summary(layer) for layer in pair[:2] if isinstance(layer, Layer)]
-    yield ReportRow("+" if not pair.a else "-" if not pair.b else "~", [summaries[0], _where(pair.a), _where(pair.b), ""])
-    for what, a, b, note in pair.aspects:
-        cells = [f"in B: {summaries[1]}", "", "", ""] if what == COMPUTES else [what, a, b, note]
+def _layer_rows(alike: Sequence[LayerPair]) -> Iterator[ReportRow]:
+    a, b, aspects = alike[0]
+    summaries = [layer_summary(layer) for layer in (a, b) if layer]
+    places = _where([pair.a for pair in alike]), _where([pair.b for pair in alike])
+    yield ReportRow("+" if not a else "-" if not b else "~", [summaries[0], *places, ""])
+    for what, in_a, in_b, note in aspects:
+        cells = [f"in B: {summaries[1]}", "", "", ""] if what == COMPUTES else [what, in_a, in_b, note]
         yield ReportRow("~", [f"  {cells[0]}", *cells[1:]])
 
 
-def _layers(plans: Plans, everything: bool) -> Section:
-    def rank(pair: LayerPair) -> int:
-        return 0 if _is_of_the_model(pair) else 1 if any(a.what != "bytes moved" for a in pair.aspects) else 2
+def _rank(pair: LayerPair) -> int:
+    return 0 if _is_of_the_model(pair) else 1 if any(each.what != "bytes moved" for each in pair.aspects) else 2
 
+
+def _layers(plans: Plans, everything: bool) -> Section:
+    """Changes of the model first. Layers that are alike and changed alike share their rows."""
+    groups: dict[Hashable, list[LayerPair]] = {}
+    for number, pair in enumerate(plans.pairs):
+        if pair.differs:
+            looks = (layer and (layer.operation, layer.in_shape, layer.out_shape) for layer in (pair.a, pair.b))
+            groups.setdefault(number if everything else (*looks, *pair.aspects), []).append(pair)
     rows: list[ReportRow] = []
     left: Counter[str] = Counter()
-    for pair in sorted((pair for pair in plans.pairs if pair.differs), key=rank):
+    for alike in sorted(groups.values(), key=lambda alike: _rank(alike[0])):
+        a, _, aspects = alike[0]
         if everything or len(rows) < _ROWS_SHOWN:
-            rows += _layer_rows(pair)
+            rows += _layer_rows(alike)
         else:
-            left[pair.aspects[0].what if pair.aspects else "only in A" if pair.a else "only in B"] += 1
+            left[aspects[0].what if aspects else "only in A" if a else "only in B"] += len(alike)
     kinds = ", ".join(f"{what}: {count:,}" for what, count in left.items())
     more = [f"and {count_of(left.total(), 'more layer')} ({kinds}); --all lists them."] if left else []
     return Section("Layers that differ", (), ("", "A", "B", ""), rows, more)

@@ -1,7 +1,7 @@
-"""The changes in tasks: what many have in common said once, and the rest task by task, or field by field if it is much."""
+"""The changes in tasks: what many have in common said once, and the rest task by task or field by field."""
 
 from collections.abc import Iterable, Iterator
-from itertools import groupby
+from itertools import groupby, islice
 from typing import NamedTuple
 
 import numpy as np
@@ -66,13 +66,13 @@ def task_sections(diff: Comparison, room: int, everything: bool) -> TaskReport:
         # An array's elements mostly change together, and then share a line.
         lines += 0 if any(difference.item.index) else int((counts >= _MANY).sum() + rows.sum())
     if lines > _MOST_LINES and np.any([each.rows for each in differences], axis=0).sum() > _MOST_TASKS:
-        return _field_by_field(diff, differences)
+        return _field_by_field(diff, differences, room)
     alike = [
         _Alike(diff.tasks.rows_of(int(same[0]), [difference])[0], same)
         for difference, pairs, codes in repeated
         for same in rows_by_key(pairs, codes)
-    ]
-    sections, shown, guesses = _task_by_task(diff, rest, room, everything)
+    ][:room]
+    sections, shown, guesses = _task_by_task(diff, rest, room - len(alike), everything)
     if not alike:
         return TaskReport(sections, shown, guesses)
     by_tasks: dict[bytes, list[_Alike]] = {}
@@ -111,13 +111,13 @@ def _task_by_task(diff: Comparison, differences: list[Difference], room: int, ev
     return TaskReport(sections, len(shown), _has_guess(shown))
 
 
-def _field_by_field(diff: Comparison, differences: list[Difference]) -> TaskReport:
+def _field_by_field(diff: Comparison, differences: list[Difference], room: int) -> TaskReport:
     by_field: dict[str, list[Difference]] = {}
     for each in differences:
         name = each.item.name
         by_field.setdefault(f"{name.partition('[')[0]}[*]" if each.item.index else name, []).append(each)
     rows, table, shown = [], [], 0
-    for name, parts in by_field.items():
+    for name, parts in islice(by_field.items(), room):
         found = [(part, *_by_value(diff, part)) for part in parts]
         part, pairs, codes, counts = max(found, key=lambda each: int(each[3].max()))
         row = diff.tasks.rows_of(int(pairs[codes == counts.argmax()][0]), [part])[0]
@@ -131,7 +131,7 @@ def _field_by_field(diff: Comparison, differences: list[Difference]) -> TaskRepo
         table.append(ReportRow(SIGNS[row.change], [row_name(row), *row_sides(row), *_tasks(diff, in_any), note]))
     lines = ["Each field once, with its most common change."]
     by_field_section = Section("Fields that differ", lines, ("field", "A", "B", "count", "tasks of A", ""), table)
-    lone = np.flatnonzero(np.isin(diff.task_pairs.state, (ADDED, REMOVED)))[:_LONE_TASKS_SHOWN]
+    lone = np.flatnonzero(np.isin(diff.task_pairs.state, (ADDED, REMOVED)))[: min(_LONE_TASKS_SHOWN, room - len(rows))]
     whole = [row for pair in lone.tolist() for row in diff.tasks.rows_of(pair)]
     table = [ReportRow(SIGNS[r.change], [position(r.task_a, r.task_b, "task"), r.a_text or r.b_text]) for r in whole]
     sections = [by_field_section, *([Section("Tasks that only one has", (), ("", ""), table)] if whole else [])]

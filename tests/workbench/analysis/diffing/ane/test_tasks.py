@@ -9,6 +9,8 @@ from support.traces import run_of
 import register_db
 import workbench
 from decoders.ane.task_builder import make_stream, make_task
+from workbench.analysis.diffing.matrix import Matrix
+from workbench.analysis.diffing.options import Options
 
 
 @pytest.fixture
@@ -112,6 +114,30 @@ def test_a_matrix_has_one_column_a_run(program):
     assert table.loc["pe.op", ["h13", "h16", "h18"]].tolist() == ["add", "mul", "add"]
     assert table.loc["common.in_channels", ["h13", "h16", "h18"]].tolist() == [64, 64, 3]
     assert "common.in_width" not in table.index
+
+
+def test_a_matrix_keeps_whole_tasks_in_their_place_and_unknown_bits_to_their_generation(program):
+    runs = [
+        program("h16", (add_fields(2), {0x3F0: 1}), add_fields(4)),
+        program("h16", (add_fields(2), {0x3F0: 3}), add_fields(3, 5), add_fields(4, pe__op="mul")),
+        program("h18", add_fields(2), add_fields(4)),
+    ]
+    rows = Matrix([workbench.load(run) for run in runs], Options()).rows
+    assert [(row.name, row.task, row.texts) for row in rows] == [
+        ("task+0x3f0[31:0]", 0, ("0x1", "0x3", "n/a")),
+        ("pe.op", 1, ("add", "mul", "add")),
+        ("task", 1, ("", "add  5x3x3 -> 5x3x3", "")),
+    ]
+    assert rows[1:] == [rows[1], rows[-1]]
+
+
+def test_a_filter_chooses_the_tasks_of_every_run(program):
+    a, b = (program("h16", add_fields(2, pe__op=op), add_fields(4, pe__op=op)) for op in ("add", "mul"))
+    wide = "common.in_width > 2"
+    assert workbench.diff(a, b, where=wide).changes().task_a.tolist() == [1]
+    assert rows(workbench.diff(a, b, where="pe.op == add and task == 0"))[0][:2] == ("removed", "task")
+    table = workbench.matrix([a, b, program("h18", add_fields(2), add_fields(4, pe__op="max"))], where=wide)
+    assert table.query("name == 'pe.op'").iloc[:, 3:].values.tolist() == [["add", "mul", "max"]]
 
 
 def test_real_programs(corpus):
