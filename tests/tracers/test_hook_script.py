@@ -65,6 +65,7 @@ def test_the_command_writes_a_script_that_records_and_seals(tmp_path, monkeypatc
     assert named(rows, "tasks")[0]["data"] == bench.stream.data
 
 
+@pytest.mark.slow
 def test_a_doorbell_from_the_users_own_database_is_followed(tmp_path, capsys):
     (tmp_path / "mine").mkdir()
     (tmp_path / "mine" / "moved.toml").write_text(

@@ -1,4 +1,4 @@
-"""Making one event, with both words, of the lines that m1n1's ASC tracer prints for a message."""
+"""Making one event, of the lines that m1n1's ASC tracer prints for a message."""
 
 import struct
 from typing import NamedTuple
@@ -52,5 +52,7 @@ class Mailboxes:
                         raw.rows.text(column).put(raw.row, text)
                 continue
             else:
-                word1 = self._endpoints.get((device, name), _SYSTEM_ENDPOINTS.get(name, endpoint))
-            rows.data[row] = struct.pack("<Q", word0) if word1 is None else struct.pack("<QQ", word0, word1)
+                endpoint = self._endpoints.get((device, name), _SYSTEM_ENDPOINTS.get(name, endpoint))
+            # Of the second word, most lines give only the endpoint, which is its first byte.
+            rest = struct.pack("<Q", word1) if word1 is not None else b"" if endpoint is None else bytes([endpoint])
+            rows.data[row] = struct.pack("<Q", word0) + rest

@@ -32,7 +32,8 @@ class TableReader(TabularReader):
         if chunk.first_line > 1 or not self._find_header(chunk):
             return Evidence(0)
         sure, likely = super().recognise(chunk)
-        return Evidence(sure, likely + 1)
+        # Any sentence with "address" and "value" in it could be a header with spaces, so that needs rows.
+        return Evidence(sure, likely + (self._splitter.header.separator != " "))
 
     def read(self, chunks: Iterable[Chunk]) -> Iterator[pa.RecordBatch]:
         chunks = iter(chunks)

@@ -73,6 +73,7 @@ def test_every_write_of_a_real_bring_up_is_recorded(tmp_path, corpus):
     assert accesses(record(tmp_path, steps, M1N1)[0]) == played(steps)
 
 
+@pytest.mark.slow
 @needs_m1n1
 def test_registers_that_m1n1_takes_at_the_start_are_named(tmp_path):
     # On a real machine, the fabric's domains are the parents of the serial port's.
@@ -86,6 +87,7 @@ hv.map_essential = parents_too
     assert ["keeps them to itself: 0x28e080100+0x4;" in notice for notice in info.notices] == [True]
 
 
+@pytest.mark.slow
 @needs_m1n1
 def test_a_replay_stops_at_a_fault(tmp_path):
     log = tmp_path / "m1n1.log"

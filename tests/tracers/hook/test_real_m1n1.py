@@ -20,6 +20,7 @@ M1N1 = os.environ.get("M1N1_PATH") and os.path.abspath(os.environ["M1N1_PATH"])
 OLD_PYTHON = os.environ.get("MMIO_OLD_PYTHON")
 needs_m1n1 = pytest.mark.skipif(not M1N1, reason="M1N1_PATH names no m1n1 checkout")
 needs_old_python = pytest.mark.skipif(not OLD_PYTHON, reason="MMIO_OLD_PYTHON names no interpreter")
+pytestmark = pytest.mark.slow
 COMPARED = (
     "kind",
     "cpu",

@@ -34,10 +34,10 @@ def test_counts_and_the_first_event(row):
 
 def test_mailbox_lines_are_messages():
     assert column("m1n1-mailbox.log", "name", "data")[1:5] == [
-        ("receive", bytes.fromhex("0b000c0000001000" + "00" * 8)),
-        ("send", bytes.fromhex("0c000c0000002000" + "00" * 8)),
-        ("send", bytes.fromhex("1700a40000000000" + "21" + "00" * 7)),
-        ("receive", bytes.fromhex("1800000000000000" + "21" + "00" * 7)),
+        ("receive", bytes.fromhex("0b000c0000001000" + "00")),
+        ("send", bytes.fromhex("0c000c0000002000" + "00")),
+        ("send", bytes.fromhex("1700a40000000000" + "21")),
+        ("receive", bytes.fromhex("1800000000000000" + "21")),
     ]
     log = case("m1n1-mailbox-only.log")
     assert log.info.source == "m1n1"

@@ -26,6 +26,7 @@ def mutated(data, edits, cut):
     return data if cut is None else data[: cut % (len(data) + 1)]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", [*SAMPLES, "gzip", "xz", "utf-16"])
 @given(edits=EDITS, cut=CUTS, partial=st.booleans())
 def test_any_damage_gives_an_account_that_adds_up_or_our_error(name, edits, cut, partial):

@@ -72,6 +72,7 @@ def test_a_stray_byte_leaves_the_rest_of_its_line_alone(name):
     assert (log.accesses, log.events[-1]["note"]) == (ACCESSES, "café 5\xb5s")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", SAMPLES.keys() - {"table"})
 def test_megabytes_of_boot_output_first(name):
     log = read_sample(
@@ -108,6 +109,7 @@ def test_no_events_is_a_warning(text):
     assert "no events were found" in read(text).notices
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("packer", ["gzip", "xz", "zstd"])
 def test_cut_compression_is_refused_or_read_in_part(packer):
     rng = random.Random(1)
@@ -177,6 +179,7 @@ def test_another_package_adds_a_reader(tmp_path, monkeypatch):
     assert "the reader broken (poke_reader:Missing) could not be loaded" in log.notices
 
 
+@pytest.mark.slow
 def test_every_real_trace_gives_its_listed_counts(corpus):
     rows = list(csv.DictReader((corpus / "traces.csv").read_text().splitlines()))
     assert rows

@@ -66,7 +66,7 @@ def test_an_endpoints_number_is_known_once_announced():
     assert [event.get("data") for event in log.events] == [
         struct.pack("<Q", 0x42),
         None,
-        struct.pack("<QQ", 0x42, 0x37),
+        struct.pack("<QB", 0x42, 0x37),
         struct.pack("<Q", 0x121),
     ]
 

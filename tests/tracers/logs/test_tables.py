@@ -2,7 +2,7 @@ import pytest
 from support.logs import ACCESSES, SAMPLES, read
 
 from captures.errors import InputError
-from tracers.logs import read_table
+from tracers.logs import NO_FORMAT, read_table
 
 CSV = SAMPLES["table"]
 
@@ -143,3 +143,10 @@ def test_read_table_refuses(tmp_path, text, message):
     (tmp_path / "labels.csv").write_text(text)
     with pytest.raises(InputError, match=rf"labels\.csv.*{message}"):
         read_table(tmp_path / "labels.csv", ["file"])
+
+
+@pytest.mark.parametrize(
+    "text", ["Notes\nWrite the value to its address first.\nThen wait.\n", "{'kind': 'read', 'addr': 4, 'value': 0}\n"]
+)
+def test_a_sentence_is_no_header(text):
+    assert read(text).info.source == NO_FORMAT

@@ -125,6 +125,7 @@ def test_other_systems_are_refused(mmio, folder, monkeypatch):
     assert "--dma needs Linux" in mmio("record", "--dma", "-o", folder / "run.parquet", "--", *BOARD)[2]
 
 
+@pytest.mark.slow
 def test_qemus_own_errors_reach_the_user(folder):
     status, _, err = record(folder, "--dma", "--", *BOARD, "-device", "no-such-card")
     assert status == 1 and "'no-such-card' is not a valid device model name" in err

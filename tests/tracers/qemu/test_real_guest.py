@@ -32,6 +32,7 @@ def check_queue(events, device, queue):
     return completions
 
 
+@pytest.mark.slow
 @needs_qemu
 def test_an_nvme_read_is_recorded_as_qemu_logs_it(folder):
     typed = "\n\n\nnvme scan\nnvme read 0x41000000 0 8\npoweroff\n"
@@ -47,6 +48,7 @@ def test_an_nvme_read_is_recorded_as_qemu_logs_it(folder):
     assert info.details["qemu"]["version"].startswith("QEMU") and not info.notices
 
 
+@pytest.mark.slow
 @needs_qemu
 @pytest.mark.filterwarnings("ignore::workbench.Notice")
 @pytest.mark.parametrize("device", ["virtio-blk-device", "virtio-blk-pci,ioeventfd=off", "virtio-blk-pci"])
@@ -66,6 +68,7 @@ def test_a_virtio_read_is_recorded_without_the_serial_port(folder, device):
     assert workbench.load(folder / "run.parquet").jobs().completion.notna().all()
 
 
+@pytest.mark.slow
 @needs_qemu
 @pytest.mark.parametrize("options", [[], pytest.param(["--dma"], marks=pytest.mark.slow)], ids=["plain", "dma"])
 def test_ctrl_c_seals_a_polling_guest(folder, options):

@@ -68,6 +68,7 @@ def test_only_trace_points_that_this_qemu_has_are_asked_for(run, tmp_path):
     assert not os.path.exists(os.path.dirname(words[-1]))
 
 
+@pytest.mark.slow
 def test_a_flood_arrives_whole_and_in_order(run, tmp_path):
     counts = []
     result, _ = run("write(*range(60_000))", progress=counts.append)
@@ -88,6 +89,7 @@ def test_a_crash_in_mid_line_keeps_the_rest_and_says_so(run, tmp_path):
     assert recorded(tmp_path / "run.parquet")[0].notices == warnings
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM, signal.SIGHUP])
 def test_a_signal_stops_qemu_and_seals(tmp_path, number):
     with start(tmp_path, "--", fake_qemu(tmp_path, UNTIL_STOPPED)) as process:
@@ -99,6 +101,7 @@ def test_a_signal_stops_qemu_and_seals(tmp_path, number):
     assert not recorded(tmp_path / "run.parquet")[0].recovered
 
 
+@pytest.mark.slow
 def test_a_second_signal_kills_a_qemu_that_wont_stop(tmp_path):
     handler = "signal.signal(signal.SIGINT, lambda *_: os.write(log.fileno(), line(2).encode()))"
     qemu = fake_qemu(tmp_path, f"{handler}; write(1); sys.stdin.read()")
@@ -112,6 +115,7 @@ def test_a_second_signal_kills_a_qemu_that_wont_stop(tmp_path):
     assert values(tmp_path) == [1, 2]
 
 
+@pytest.mark.slow
 def test_a_killed_recorder_leaves_the_events_of_a_silent_guest(tmp_path):
     with start(
         tmp_path, "--", fake_qemu(tmp_path, UNTIL_STOPPED), env=os.environ | {"TMPDIR": str(tmp_path)}
@@ -145,6 +149,7 @@ def test_an_existing_capture_is_replaced_only_when_asked_and_only_by_a_run(run, 
     assert values(tmp_path) == [3]
 
 
+@pytest.mark.slow
 def test_a_qemu_that_fails_to_start_leaves_nothing_behind(tmp_path):
     status, _, err = record(tmp_path, "--", fake_qemu(tmp_path, "sys.exit('-bogus: invalid option')"))
     assert status == 1
@@ -195,6 +200,7 @@ def test_a_full_disk_under_the_users_log_is_reported_once(run, tmp_path):
     assert len(warnings) == 1 and "No space" in warnings[0]
 
 
+@pytest.mark.slow
 def test_on_a_terminal_the_count_has_the_last_row_and_ctrl_c_restores_it(tmp_path):
     screen, terminal = pty.openpty()
     fcntl.ioctl(terminal, termios.TIOCSWINSZ, struct.pack("4H", 24, 80, 0, 0))

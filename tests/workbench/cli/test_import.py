@@ -43,6 +43,7 @@ def test_the_account_is_printed_and_the_options_kept(tmp_path, capsys):
     assert (info.chip, info.labels, accesses("a.parquet")) == ("t8103", {"model": "conv"}, ACCESSES)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", ["rwmmio", "qemu", "table"])
 def test_compressed_standard_input_without_pandas(name):
     arguments = ["import", "-", "-o", "a.parquet", "--map", RWMMIO_MAP]
@@ -66,6 +67,7 @@ def test_a_failure_harms_nothing(tmp_path, capsys):
     assert accesses("a.parquet") == ACCESSES
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM, signal.SIGHUP])
 def test_an_interrupted_import_leaves_nothing(tmp_path, number):
     with subprocess.Popen(

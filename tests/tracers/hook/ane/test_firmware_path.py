@@ -173,6 +173,7 @@ def test_a_doorbell_without_a_handshake_is_pointed_out(bench):
     assert bench.noticed("its handshake was not seen")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("seed", range(12))
 def test_garbage_in_the_guests_memory_harms_nothing(bench, seed):
     random, machine = Random(seed), bench.machine
