@@ -77,7 +77,13 @@ class Program:
 def plan(machine):
     """What a run depends on, apart from where weights lie. The same plan needn't be run again."""
     settings = [{k: v for k, v in vars(step.arithmetic).items() if k != "_settings"} for step in machine.steps]
-    return settings, [(step.sources, step.result) for step in machine.steps]
+    tensors = [tensor for step in machine.steps for tensor in (*step.sources, step.result)]
+    return settings, [tensor._replace(views=list(map(without_idle_strides, tensor.views))) for tensor in tensors]
+
+
+def without_idle_strides(view):
+    """The stride of an axis of one step is never used."""
+    return view._replace(strides=[stride * (size > 1) for stride, size in zip(view.strides, view.shape, strict=True)])
 
 
 def supported_fields(corpus, chip, monkeypatch):
