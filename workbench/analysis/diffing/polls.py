@@ -124,7 +124,7 @@ def _differ_by_one_read(a: Numbers, b: Numbers) -> bool:
     """Whether two runs' streaks of a value have the same lengths, but for one."""
     codes, distinct = factorize(np.concatenate([a, b]))
     surplus = np.bincount(codes, np.repeat([1, -1], [len(a), len(b)]), len(distinct))
-    is_fixed = any(len(c) >= 4 and 5 * int(np.bincount(c).max()) >= 4 * len(c) for c in np.split(codes, [len(a)]))
+    is_fixed = any(len(each) >= 4 and np.mean(each == max(2, np.median(each))) >= 4 / 5 for each in (a, b))
     return (is_fixed or min(len(a), len(b)) >= _LONG_STREAK) and int(np.abs(surplus).sum()) <= 2
 
 
