@@ -11,13 +11,13 @@ from dataclasses import dataclass
 from functools import cache
 from typing import Any, ClassVar, NamedTuple
 
-from construct import Array, Int32ul, Struct, this
-
 from captures.errors import InputError
 
 __all__ = ["MAX_TASKS", "Bits", "Frame", "Framing", "FramingError", "Record", "Task", "framing_for"]
 
 MAX_TASKS = 1_000_000
+
+Span = tuple[int, int]
 
 
 class FramingError(InputError):
@@ -126,6 +126,10 @@ class Framing:
 
     def frames(self, data: bytes, first_size: int | None = None, count: int | None = None) -> Iterator[Frame]:
         """Find the tasks of a stream. The first task's size and the count come from a container or a doorbell."""
+        return map(Frame._make, self.spans(data, first_size, count))
+
+    def spans(self, data: bytes, first_size: int | None = None, count: int | None = None) -> Iterator[Span]:
+        """`frames` as plain pairs, which are much quicker to make."""
         raise NotImplementedError
 
     def build_stream(self, tasks: Sequence[Task]) -> bytes:
@@ -204,6 +208,8 @@ class Framing:
 
 @cache
 def _definitions(framing: Framing) -> tuple[Any, Any]:
+    from construct import Array, Int32ul, Struct, this  # slow to import, and listings do without it
+
     last = this.words[framing.header_words - 1]
     header = Struct(
         "words" / Array(framing.header_words, Int32ul),
@@ -235,7 +241,7 @@ class _Linked(Framing):
     def position_bits(self) -> dict[int, int]:
         return {self.NEXT_SIZE_AT: self.NEXT_SIZE.mask, self.NEXT_OFFSET_AT: 0xFFFFFFFF}
 
-    def frames(self, data: bytes, first_size: int | None = None, count: int | None = None) -> Iterator[Frame]:
+    def spans(self, data: bytes, first_size: int | None = None, count: int | None = None) -> Iterator[Span]:
         offset, size = 0, self._measure_first(data) if first_size is None else first_size
         seen: set[int] = set()
         end, surely_enough = len(data), 4 * self.header_words + 4
@@ -246,7 +252,7 @@ class _Linked(Framing):
             if offset + size > end or size < surely_enough or len(seen) >= MAX_TASKS:
                 self._need(data, len(seen), offset, size)
                 self._need_header(data, Frame(offset, size))
-            yield Frame(offset, size)
+            yield offset, size
             seen.add(offset)
             link = offset + self.NEXT_OFFSET_AT
             sizes, following = self.LINK.unpack_from(data, offset)
@@ -341,19 +347,21 @@ class _Packed(Framing):
     def position_bits(self) -> dict[int, int]:
         return {0: self.SIZE.mask}
 
-    def frames(self, data: bytes, first_size: int | None = None, count: int | None = None) -> Iterator[Frame]:
+    def spans(self, data: bytes, first_size: int | None = None, count: int | None = None) -> Iterator[Span]:
         offset = found = 0
         end, size_shift, size_mask = len(data), self.SIZE.lsb, self.SIZE.mask
+        unpack, alignment = struct.Struct("<I").unpack_from, self.alignment
         while found != count and offset < end:
-            size = 4 * ((_word(data, offset) & size_mask) >> size_shift)
+            word = unpack(data, offset)[0] if offset + 4 <= end else _word(data, offset)
+            size = 4 * ((word & size_mask) >> size_shift)
             if size:
                 if offset + size > end or found >= MAX_TASKS:
                     self._need(data, found, offset, size)
-                yield Frame(offset, size)
+                yield offset, size
                 found += 1
             elif offset + self.alignment > len(data) and any(data[offset:]):
                 self._need(data, found, offset, self.alignment)
-            offset += size + -size % self.alignment or self.alignment
+            offset += size + -size % alignment or alignment
         if count is None and found and end % 4:
             raise FramingError(f"cut short: the stream ends inside a word, after task {found - 1}", end, offset)
         if found < (1 if count is None else count):

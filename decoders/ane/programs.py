@@ -144,7 +144,7 @@ def _read(file: BinaryIO, path: Path, wanted: str | None, db: Database, chip: Ch
 
 def _doubts(db: Database, chip: Chip, container: Container, tasks: TaskSet) -> Iterator[str]:
     """Signs of damage or of another generation, where the format can't tell for sure."""
-    closing, first = tasks.framing.closing_record, tasks.task(0)
+    closing, first = tasks.framing.closing_record, tasks.blank_task(0)
     measured = closing is not None and container.first_size is None
     if measured and closing not in tasks.framing.addresses(first.records[-1].word):
         yield f"the first task ends at a zero word, at {first.size:#x}, without the usual record for {closing:#x}"

@@ -2,12 +2,13 @@
 
 from collections.abc import Iterator, Sequence
 from functools import cached_property
+from itertools import chain
 from typing import Any, NamedTuple, cast
 
 import numpy as np
 
 from captures.arrays import Mask, Numbers, rows_by_key
-from decoders.ane.framing import Frame, Framing, FramingError, Task, framing_for
+from decoders.ane.framing import Frame, Framing, FramingError, Record, Task, framing_for
 from register_db.errors import DatabaseError
 from register_db.model.chips import Generation
 from register_db.model.definitions import HEADER
@@ -31,11 +32,11 @@ class Stream(NamedTuple):
 
 
 class _Records(NamedTuple):
-    """The tasks whose record number `record` has the same word, and where in the words its values start."""
+    """The arrangements whose record number `record` has the same word, and the word at which its values start."""
 
     record: int
     word: int
-    tasks: Numbers
+    arrangements: Numbers
     starts: Numbers
 
 
@@ -82,15 +83,14 @@ class TaskSet:
         start = self._starts[number]
         return cast(list[int], self._words[start : start + self.sizes[number] // 4].tolist())
 
-    @cached_property
-    def arrangements(self) -> Numbers:
-        """A number for each task. Tasks with the same number have the same records, and differ only in values."""
-        numbers, unused = self._extended.astype(np.int64), 2
-        for records in self._records:
-            distinct, codes = np.unique(numbers[records.tasks], return_inverse=True)
-            numbers[records.tasks] = unused + codes
-            unused += len(distinct)
-        return numbers
+    def blank_task(self, number: int) -> Task:
+        """One task's record words, with zero for its header and its values."""
+        words, header = self.words(number), self.framing.header_words + int(self._extended[number])
+        position, end, records = header, self._ends[self.arrangements[number]], []
+        while position < end:
+            records.append(Record(words[position], (0,) * self.framing.count(words[position])))
+            position += 1 + len(records[-1].values)
+        return Task((0,) * header, tuple(records), len(words) - position)
 
     def addresses(self, space: str) -> list[int]:
         """The addresses of `header` or `task` that any task writes, in order."""
@@ -100,35 +100,39 @@ class TaskSet:
 
     def column(self, space: str, addr: int) -> tuple[Numbers, Mask]:
         """Each task's last value for a word, 0 where it writes none, and which tasks write it."""
-        values, present = np.zeros(len(self), np.uint32), np.zeros(len(self), np.bool_)
         if space == HEADER:
-            if addr <= 4 * self.framing.header_words:
-                present[:] = self._extended if addr == 4 * self.framing.header_words else True
-                values[present] = self._words[self._starts[present] + addr // 4]
-            return values, present
-        for records, position in self._by_address.get(addr, ()):
-            values[records.tasks] = self._words[position:].take(records.starts)
-            present[records.tasks] = True
+            last = 4 * self.framing.header_words
+            present = self._extended.copy() if addr == last else np.full(len(self), addr < last)
+            positions: Numbers | int = addr // 4
+        else:
+            found = np.zeros(len(self._ends), np.intp)
+            for records, position in self._by_address.get(addr, ()):
+                found[records.arrangements] = records.starts + position
+            positions = found.take(self.arrangements)
+            present = positions != 0
+        values = self._words.take(self._starts + positions, mode="clip")
+        values *= present
         return values, present
 
     def tags(self, addr: int) -> Numbers:
         """For each task, the record bits that came with its last write to an address: see `Framing.tag`."""
-        tags = np.zeros(len(self), np.uint32)
+        tags = np.zeros(len(self._ends), np.uint32)
         for records, _ in self._by_address.get(addr, ()):
-            tags[records.tasks] = self.framing.tag(records.word)
-        return tags
+            tags[records.arrangements] = self.framing.tag(records.word)
+        return tags.take(self.arrangements)
 
     def rewrites(self, addr: int) -> Iterator[tuple[int, list[int]]]:
         """The tasks that write an address more than once, each with the values before its last."""
         writes = self._by_address.get(addr, [])
         if len(writes) < 2:
             return
-        repeated = np.bincount(np.concatenate([records.tasks for records, _ in writes]), minlength=len(self)) > 1
+        writers = np.concatenate([records.arrangements for records, _ in writes])
+        repeated = np.bincount(writers, minlength=len(self._ends)) > 1
         history: dict[int, list[int]] = {}
-        for records, position in writes:
-            chosen = repeated[records.tasks]
-            values = self._words[records.starts[chosen] + position]
-            for task, value in zip(records.tasks[chosen].tolist(), values.tolist(), strict=True):
+        for records, position in writes if repeated.any() else ():
+            chosen = repeated[records.arrangements]
+            tasks, starts = self._tasks_with(records.arrangements[chosen], records.starts[chosen])
+            for task, value in zip(tasks.tolist(), self._words[starts + position].tolist(), strict=True):
                 history.setdefault(task, []).append(value)
         for task, written in history.items():
             yield task, written[:-1]
@@ -136,12 +140,14 @@ class TaskSet:
     def writes(self) -> dict[str, Numbers]:
         """Every register write in order: task, record, slot (-1 for none), tag, addr and value."""
         names = ("task", "record", "slot", "tag", "addr", "value")
-        counts = np.zeros(len(self), np.int64)
+        counts = np.zeros(len(self._ends), np.int64)
         for records in self._records:
-            counts[records.tasks] += self.framing.count(records.word)
+            counts[records.arrangements] += self.framing.count(records.word)
+        counts = counts[self.arrangements]
         cursor = np.cumsum(counts) - counts
         columns = {name: np.empty(int(counts.sum()), np.int64) for name in names}
-        for record, word, tasks, starts in self._records:
+        for record, word, arrangements, first_values in self._records:
+            tasks, starts = self._tasks_with(arrangements, first_values)
             addresses, slot = self.framing.addresses(word), self.framing.slot(word)
             steps = np.arange(len(addresses))
             rows = cursor[tasks, None] + steps
@@ -167,33 +173,74 @@ class TaskSet:
                 by_address.setdefault(addr, []).append((records, position))
         return by_address
 
-    def _walk(self) -> Numbers:
-        """Step through all tasks together, one record at a time. Returns the tasks that don't frame."""
+    @cached_property
+    def _members(self) -> tuple[Numbers, Numbers]:
+        """The tasks in order of arrangement, and where those of each arrangement start."""
+        counts = np.bincount(self.arrangements, minlength=len(self._ends))
+        return np.argsort(self.arrangements, kind="stable"), np.cumsum(np.append(0, counts))
+
+    def _tasks_with(self, arrangements: Numbers, positions: Numbers) -> tuple[Numbers, Numbers]:
+        """The tasks of some arrangements, and for each where its arrangement's position is in the words."""
+        order, edges = self._members
+        firsts, counts = edges[arrangements], edges[arrangements + 1] - edges[arrangements]
+        tasks = order[np.repeat(firsts - np.cumsum(counts) + counts, counts) + np.arange(counts.sum())]
+        return tasks, self._starts[tasks] + np.repeat(positions, counts)
+
+    def _arrange(self) -> Numbers:
+        """Step through all tasks together, parting those whose records differ. Returns one task of each arrangement."""
         framing, words = self.framing, self._words
         ends = self._starts + self.sizes // 4
         positions = self._starts + framing.header_words
         self._extended: Mask = framing.is_extended(words[np.minimum(positions, ends) - 1])
         positions += self._extended
-        broken = [np.flatnonzero(positions > ends)]
-        tasks = np.flatnonzero(positions < ends)
+        _, firsts, codes = np.unique(2 * self.sizes + self._extended, return_index=True, return_inverse=True)
+        leaders, seen = firsts[codes], np.zeros(len(self), np.int64)
+        tasks = np.arange(len(self))
+        while True:
+            if not (unfinished := positions < ends).all():
+                tasks, positions, ends = tasks[unfinished], positions[unfinished], ends[unfinished]
+            if not len(tasks):
+                break
+            found = words.take(positions)
+            keys = found.astype(np.int64)
+            if len(zeros := np.flatnonzero(found == 0)):  # padding, unless something follows
+                keys[zeros] = (words.take(positions[zeros] + 1, mode="clip") != 0).astype(np.int64) << 32
+            seen[tasks] = keys
+            if len(odd := np.flatnonzero(keys != seen.take(leaders.take(tasks)))):
+                parted = tasks[odd]
+                _, firsts, codes = np.unique(leaders[parted] << 33 | keys[odd], return_index=True, return_inverse=True)
+                leaders[parted] = parted[firsts][codes]
+            positions += 1 + framing.count(found)
+        is_leader = leaders == np.arange(len(self))
+        self.arrangements: Numbers = (np.cumsum(is_leader) - 1)[leaders]
+        """A number for each task. Tasks with the same number have the same records, and differ only in values."""
+        return np.flatnonzero(is_leader)
+
+    def _walk(self) -> Numbers:
+        """Find the records of each arrangement. Returns the tasks that don't frame."""
+        framing, samples = self.framing, self._arrange()
+        firsts, sizes = self._starts[samples], self.sizes[samples] // 4
+        self._ends: Numbers = framing.header_words + self._extended[samples].astype(np.int64)
+        """The word at which each arrangement's records end."""
         self._records: list[_Records] = []
+        going = np.flatnonzero(self._ends < sizes)
         record = 0
-        while len(tasks):
-            starts = positions[tasks] + 1
-            found = words[starts - 1].astype(np.int64)
-            positions[tasks] = starts + framing.count(found)
-            fits = positions[tasks] <= ends[tasks]
-            padding = np.zeros(len(tasks), np.bool_)
+        while len(going):
+            starts = self._ends[going] + 1
+            found = self._words[firsts[going] + starts - 1].astype(np.int64)
+            is_record = np.ones(len(going), np.bool_)
             for row in np.flatnonzero(found == 0).tolist():
-                padding[row] = framing.is_padding(self.data, 4 * int(starts[row] - 1), 4 * int(ends[tasks[row]]))
-            broken.append(tasks[~fits & ~padding])
-            keep = np.flatnonzero(fits & ~padding)
-            for same in rows_by_key(keep, found[keep]):
-                self._records.append(_Records(record, int(found[same[0]]), tasks[same], starts[same]))
-            tasks = tasks[keep]
-            tasks = tasks[positions[tasks] < ends[tasks]]
+                first, size = int(firsts[going[row]]), int(sizes[going[row]])
+                is_record[row] = not framing.is_padding(
+                    self.data, 4 * (first + int(starts[row]) - 1), 4 * (first + size)
+                )
+            going, starts, found = going[is_record], starts[is_record], found[is_record]
+            self._ends[going] = starts + framing.count(found)
+            for same in rows_by_key(np.arange(len(going)), found):
+                self._records.append(_Records(record, int(found[same[0]]), going[same], starts[same]))
+            going = going[self._ends[going] < sizes[going]]
             record += 1
-        return np.sort(np.concatenate(broken))
+        return np.flatnonzero((self._ends > sizes)[self.arrangements])
 
     def _drop_from(self, broken: Numbers) -> None:
         keep = np.ones(len(self), np.bool_)
@@ -214,8 +261,7 @@ def _frames(framing: Framing, stream: Stream) -> tuple[Numbers, FramingError | N
     numbers: list[int] = []
     fault = None
     try:
-        for frame in framing.frames(*stream):
-            numbers += frame
+        numbers.extend(chain.from_iterable(framing.spans(*stream)))
     except FramingError as error:
         fault = error
     return np.array(numbers, np.int64).reshape(-1, 2), fault

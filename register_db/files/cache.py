@@ -3,13 +3,17 @@
 import hashlib
 import json
 import os
+from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
 from captures.atomic import atomic_output
+from register_db.model.definitions import Field, Place
 
-__all__ = ["keep", "read", "recall", "write"]
+__all__ = ["built_fields", "keep", "read", "recall", "write"]
+
+_WORTH_KEEPING = 32
 
 
 def _path(kind: str, key: str) -> Path:
@@ -49,6 +53,43 @@ def recall(kind: str, key: str) -> Any:
     stored = read(kind, key)
     value = stored.partition(b",")[2][:-1]
     return json.loads(value) if stored == _with_checksum(key, value) else None
+
+
+def built_fields(key: str, build: Callable[[], dict[str, Field]]) -> dict[str, Field]:
+    """Fields as they were last built under a key, since building and checking them takes five times as long."""
+    if stored := recall("fields", key):
+        return _fields_from(stored)
+    fields = build()
+    if len(fields) >= _WORTH_KEEPING:
+        stored = [_stated(field) | {"places": list(map(_stated, field.places))} for field in fields.values()]
+        with suppress(TypeError, ValueError):
+            if _fields_from(json.loads(json.dumps(stored))) == fields:
+                keep("fields", key, stored, most=200)
+    return fields
+
+
+def _stated(made: Field | Place) -> dict[str, Any]:
+    """What differs from the class's defaults."""
+    defaults = vars(type(made))
+    return {
+        name: sorted(value) if isinstance(value, frozenset) else value
+        for name, value in vars(made).items()
+        if defaults.get(name, ...) is not value
+    }
+
+
+def _fields_from(stored: list[dict[str, Any]]) -> dict[str, Field]:
+    for field in stored:
+        for place in field["places"]:
+            place["chips"] = frozenset(place["chips"])
+        field["places"] = [_restored(Place, place) for place in field["places"]]
+    return {field["name"]: _restored(Field, field) for field in stored}
+
+
+def _restored(kind: type[Any], stated: dict[str, Any]) -> Any:
+    made = object.__new__(kind)  # a frozen dataclass's own __init__ is slow
+    vars(made).update({name: tuple(value) if type(value) is list else value for name, value in stated.items()})
+    return made
 
 
 def _with_checksum(key: str, value: bytes) -> bytes:

@@ -22,9 +22,11 @@ def rank_unknowns(
     db: DbArgument = None,
     *,
     spaces: Sequence[str] = (),
+    where: str | None = None,
 ) -> pd.DataFrame:
     """The unnamed bits of any number of files, folders or runs, the most telling first."""
-    ranking = rank_bits(list(load_many(files, chip, db)), [spaces] if isinstance(spaces, str) else spaces)
+    runs = list(load_many(files, chip, db))
+    ranking = rank_bits(runs, [spaces] if isinstance(spaces, str) else spaces, where=where)
     for notice in ranking.notices:
         warnings.warn(notice, Notice, stacklevel=2)
     return to_frame(ranking.table())

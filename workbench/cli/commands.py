@@ -33,7 +33,7 @@ COMMANDS = {
 
 DB_COMMANDS = {
     "Look up": ("show", "search", "coverage"),
-    "Record findings": ("promote", "confirm", "reject", "rename", "note", "notes"),
+    "Record findings": ("promote", "confirm", "reject", "rename", "value", "device", "note", "notes"),
     "Declare queues": ("queue", "structure"),
     "History": ("log", "diff", "undo", "check"),
     "Exchange": ("import", "export"),

@@ -1,5 +1,7 @@
 """The entry point: gathers the commands, and turns every expected failure into one line and status 2."""
 
+import atexit
+import gc
 import io
 import os
 import sys
@@ -51,6 +53,10 @@ def main(arguments: Sequence[str] | None = None) -> int:
     """Run the command line and return its exit status."""
     # NumPy would start a pool of threads for linear algebra, which no command uses.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    if arguments is None:
+        # The process is ours. Looking for cycles among all that imports make is a sixth of a small command.
+        gc.set_threshold(100_000)
+        atexit.register(gc.freeze)
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
     try:

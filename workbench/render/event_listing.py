@@ -7,19 +7,19 @@ import numpy as np
 import pyarrow as pa
 
 from captures.arrays import Numbers, to_arrow, to_numpy
+from captures.store import GROUP_ROWS
 from workbench.core.message_columns import messages_in, messages_of
 from workbench.core.run import RunData
-from workbench.render.events import describe_batch
-from workbench.render.folding import Fold, fold_repeats
+from workbench.render.event_lines import event_lines
 from workbench.render.json_lines import json_value
 from workbench.render.line_fields import line_fields
 from workbench.render.messages import describe_message, message_data
+from workbench.render.repeats import fold_repeats
 from workbench.where import EventFilter, MessageFilter
 
 __all__ = ["EventListing", "MessageListing"]
 
-_ROWS_AT_A_TIME = 4096
-_KIND_STYLES = {"write": "bold", "irq": "red", "queue": "cyan", "mark": "green", "memory": "dim"}
+_FIRST_ROWS = 2048
 
 
 class EventListing:
@@ -30,25 +30,28 @@ class EventListing:
         self._filter = None if where is None else EventFilter(where, run)
 
     def _batches(self, first: int = 0) -> Iterator[pa.RecordBatch]:
-        run = self._run
+        run, rows = self._run, _FIRST_ROWS
         for group in range(run.capture.group_of(first), run.capture.group_count):
             mask = self._filter.group_mask(run, group) if self._filter else None
             if mask is None or mask.any():
                 batch = run.capture.read_group(group)
                 batch = batch if mask is None else batch.filter(to_arrow(mask))
                 batch = batch.slice(np.searchsorted(to_numpy(batch["seq"])[0], first))
-                yield from (batch.slice(start, _ROWS_AT_A_TIME) for start in range(0, len(batch), _ROWS_AT_A_TIME))
+                # A short first piece fills the screen at once.
+                yield from filter(len, (batch.slice(0, rows), batch.slice(min(rows, len(batch)))))
+                rows = GROUP_ROWS
 
     def text(self, paint: Callable[[str, str], str], fold: bool, first: int) -> Iterator[str]:
-        """Their lines, from the event `first` on."""
-        run = self._run
-        digits = len(str(len(run.capture)))
-        events = (event for batch in self._batches(first) for event in describe_batch(run, batch))
-        for event in fold_repeats(events) if fold else events:
-            if isinstance(event, Fold):
-                yield paint(f"{'':>{digits}}  {event}", "dim") + "\n"
-            else:
-                yield paint(f"{event.seq:>{digits}}  {event}", _KIND_STYLES.get(event.kind, "")) + "\n"
+        """Their lines in pieces, from the event `first` on."""
+        digits = len(str(len(self._run.capture)))
+        pieces = (event_lines(self._run, batch, digits, paint) for batch in self._batches(first))
+        for lines, folds in fold_repeats(pieces) if fold else ((piece, []) for piece in pieces):
+            shown = np.ones(len(lines.seq), np.bool_)
+            patterns = np.array(lines.texts, object)[lines.codes]
+            for each in folds:
+                shown[each.start + 1 : each.stop] = False
+                patterns[each.start] = paint(f"%.0s{'':>{digits}}  {each}", "dim") + "\n"
+            yield "".join(patterns[shown].tolist()) % tuple(lines.seq[shown].tolist())
 
     def data(self) -> Iterator[dict[str, Any]]:
         """Each as JSON holds it."""

@@ -103,7 +103,7 @@ class TaskListing:
         tasks = self._run.task_set
         arrangement = int(tasks.arrangements[task])
         if arrangement not in self._plans:
-            self._plans[arrangement] = self._plan(task_words(tasks.framing, tasks.task(task)))
+            self._plans[arrangement] = self._plan(task_words(tasks.framing, tasks.blank_task(task)))
         pickers, passages = self._plans[arrangement]
         return "".join(map(getitem, passages, map(call, pickers, repeat(tasks.words(task)))))
 
