@@ -21,6 +21,6 @@ def sql(
     *,
     memory: str | None = None,
 ) -> pd.DataFrame:
-    """Query the views events, tasks, writes, unknowns, dataflow, jobs and runs of some files, runs or a folder."""
+    """Query the tables of some files, runs or a folder. Each table is a view of the same name, and so is `runs`."""
     with query_reader(query, list(load_many(paths, chip, db)), memory) as reader:
         return to_frame(reader)

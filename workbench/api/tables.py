@@ -77,10 +77,11 @@ class Tables:
 
         `ram` is the survey's. Other options, such as `author` or `description`, go to the `Editor`.
         """
-        from workbench.analysis.survey.suggestions import promote_finding
+        from workbench.analysis.survey.suggestions import find_register, promote_register
         from workbench.analysis.survey.survey import Survey
 
-        return promote_finding(Survey(self._members(), options.pop("ram", None)), place, name, db, **options)
+        survey = Survey(self._members(), options.pop("ram", None))
+        return promote_register(survey, find_register(survey, place), name, db, **options)
 
     def arrow(self, table: str = "events", columns: Columns = None, where: str | None = None) -> pa.RecordBatchReader:
         """Any of the tables as a stream of Arrow batches."""

@@ -56,12 +56,11 @@ def survey(
     found = Survey(runs, ram)
     if promotions:
         from register_db import Editor
-        from workbench.analysis.survey.suggestions import find_register, promote_finding
+        from workbench.analysis.survey.suggestions import find_register, promote_register
 
-        for place, _ in promotions:  # so that a mistyped place changes nothing
-            find_register(found, place)
-        for place, name in promotions:
-            report(promote_finding(found, place, name, db, author=author), Editor(db, author).folder)
+        # All places are looked up first, so that a mistyped one changes nothing.
+        for register, name in [(find_register(found, place), name) for place, name in promotions]:
+            report(promote_register(found, register, name, db, author=author), Editor(db, author).folder)
         return
     table, chosen = found.table, np.ones(len(found.table), np.bool_) if everything else None
     if where and where.strip():

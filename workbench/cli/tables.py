@@ -24,6 +24,7 @@ from workbench.cli.options import (
 )
 from workbench.cli.terminal import print_lines, warn
 from workbench.core.text import count_of, printable
+from workbench.tables.names import TABLES
 
 if TYPE_CHECKING:
     import pyarrow as pa
@@ -55,8 +56,7 @@ def export(
         typer.Option(
             "--table",
             metavar="T",
-            help="events, tasks, writes, unknowns, layers, dataflow, layer_dataflow or jobs. "
-            "By default events, or a program's tasks.",
+            help=f"One of {', '.join(TABLES)}. By default events, or a program's tasks.",
         ),
     ] = None,
     columns: Annotated[
@@ -94,9 +94,7 @@ def export(
 def sql(
     query: Annotated[
         str,
-        typer.Argument(
-            metavar="QUERY", help="SQL over events, tasks, writes, unknowns, layers, dataflow, jobs and runs."
-        ),
+        typer.Argument(metavar="QUERY", help=f"SQL over {', '.join(TABLES)} and runs."),
     ],
     files: FilesArgument,
     output: Annotated[
@@ -111,7 +109,11 @@ def sql(
     partial: PartialOption = False,
     force: ForceOption = False,
 ) -> None:
-    """Query the decoded tables of any number of runs with DuckDB."""
+    """Query the decoded tables of any number of runs with DuckDB.
+
+    Values are unsigned: delta(value, lag(value) OVER (ORDER BY seq)) is a signed difference. in_hex(n) writes any
+    number as 0x text.
+    """
     from captures.atomic import refuse_existing
     from workbench.export import write_csv, write_jsonl
     from workbench.export.request import format_of, save_table

@@ -43,7 +43,6 @@ def overview(run: RunData, progress: Progress | None = None) -> dict[str, Any]:
     named, pci = 0, []
     if not run.is_program:
         from decoders.mmio.accesses import NAMING_COLUMNS, kind_codes
-        from decoders.mmio.pci import find_functions
         from workbench.analysis.survey.devices import function_facts
 
         regions: set[str] = set()
@@ -57,7 +56,7 @@ def overview(run: RunData, progress: Progress | None = None) -> dict[str, Any]:
             for target, count in zip(targets, np.bincount(codes + 1, minlength=1)[1:].tolist(), strict=True):
                 devices[target.device] += count
                 named += count if target.register else 0
-        pci = function_facts(find_functions(run.capture), regions)
+        pci = function_facts(run.pci_functions, regions)
     try:
         tasks = len(run.task_set)
     except InputError:

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from captures.arrays import Mask, Numbers, to_arrow
+from captures.arrays import Mask, Numbers, to_arrow, to_numpy
 from workbench.analysis.survey.claims import HINTS
 from workbench.analysis.survey.devices import function_facts, untouched_maps
 from workbench.analysis.survey.suggestions import suggested_queues
@@ -14,15 +14,14 @@ from workbench.core.text import count_of, printable
 from workbench.render.columns import aligned
 from workbench.render.overview import pci_lines
 
-__all__ = ["ram_text", "role_lines", "survey_facts", "survey_lines"]
+__all__ = ["device_ranks", "role_lines", "summary_lines", "survey_facts", "survey_lines"]
 
 _DEVICES_LISTED, _DEVICES_OPENED, _REGISTERS_SHOWN, _ARRAYS_SHOWN, _PAGE = 12, 3, 30, 4, 2_000
 _HEADING = ("offset", "register", "reads", "writes", "bytes", "varying", "back", "commonest")
 _TO_RIGHT = [True, False, True, True, True, True, False, False]
 
 
-def ram_text(survey: Survey) -> str:
-    """Where RAM is, and how that is known."""
+def _ram_text(survey: Survey) -> str:
     if not survey.ram:
         return "unknown, so no pointer was looked for; give it with --ram"
     return ", ".join(map(str, survey.ram)) + (", inferred; --ram corrects it" if survey.is_ram_inferred else "")
@@ -39,7 +38,7 @@ def survey_facts(survey: Survey) -> dict[str, Any]:
     trace, tallies = survey.trace, survey.tallies
     registers = np.bincount(trace.device).tolist()
     accesses = np.bincount(trace.device, tallies.reads + tallies.writes).astype(np.int64).tolist()
-    devices = sorted(zip(trace.device_names, accesses, registers, strict=True), key=lambda device: -device[1])
+    devices = [(trace.device_names[n], accesses[n], registers[n]) for n in np.argsort(device_ranks(survey)).tolist()]
     maps = {span for run in survey.runs for span in untouched_maps(run.info.details, trace.regions)}
     return {
         "ram": list(map(str, survey.ram)),
@@ -96,8 +95,11 @@ def _telling(survey: Survey, own: Numbers) -> Numbers:
     return np.sort(own[order[:_REGISTERS_SHOWN]])
 
 
-def _device_lines(survey: Survey, facts: dict[str, Any], device: str, chosen: Mask | None) -> Iterator[str]:
-    own = np.flatnonzero(survey.trace.device == survey.trace.device_names.index(device))
+def _device_lines(survey: Survey, facts: dict[str, Any], number: int, chosen: Mask | None) -> Iterator[str]:
+    device, own = (
+        survey.trace.device_names[number],
+        np.arange(*np.searchsorted(survey.trace.device, [number, number + 1])),
+    )
     shown = _telling(survey, own) if chosen is None else own[chosen[own]]
     yield from ("", printable(device))
     arrays = [array for array in facts["arrays"] if array["device"] == device]
@@ -110,43 +112,64 @@ def _device_lines(survey: Survey, facts: dict[str, Any], device: str, chosen: Ma
         yield f"  and {count_of(len(own) - len(shown), 'more register')}: repeats and the least used; --all has them"
 
 
-def survey_lines(survey: Survey, chosen: Mask | None = None) -> Iterator[str]:
-    """The report. It has the `chosen` registers, or else the most telling ones of the main devices."""
-    facts, trace = survey_facts(survey), survey.trace
-    in_bars = {bar["device"] for function in facts["pci"] for bar in function["bars"]}
-    devices = sorted(facts["devices"], key=lambda device: device["device"] not in in_bars)
-    yield f"RAM: {ram_text(survey)}"
+def _in_bars(survey: Survey) -> Mask:
+    names = {bar.device for function in survey.trace.functions for bar in function.bars}
+    found = np.array([name in names for name in survey.trace.device_names], np.bool_)
+    found[survey.trace.device[to_numpy(survey.trace.places["in_bar"].combine_chunks())[0]]] = True
+    return found
+
+
+def device_ranks(survey: Survey) -> Numbers:
+    """Each device's place in a report: BARs first, then those with a doorbell or an index, then the busiest."""
+    trace, tallies = survey.trace, survey.tallies
+    is_active = np.bincount(trace.device, survey.having("doorbell", "index")) > 0
+    order = np.lexsort((-np.bincount(trace.device, tallies.reads + tallies.writes), ~is_active, ~_in_bars(survey)))
+    return np.argsort(order)
+
+
+def _queue_lines(facts: dict[str, Any]) -> Iterator[str]:
+    if facts["queues"]:
+        yield from ("", "Queues", *(f"  {printable(queue['command'])}" for queue in facts["queues"]))
+
+
+def _head_lines(survey: Survey, facts: dict[str, Any], most: int | None) -> Iterator[str]:
+    yield f"RAM: {_ram_text(survey)}"
     if facts["pci"]:
         yield from ("", "PCI functions", *(f"  {printable(line)}" for line in pci_lines(facts["pci"])))
     if maps := [f"{each['addr']:#x}+{each['size']:#x}" for each in facts["untouched_maps"]]:
         more = f" and {len(maps) - 3:,} more" if len(maps) > 3 else ""
         yield from ("", f"Mapped and never touched: {', '.join(maps[:3])}{more}")
     yield from ("", "Devices")
-    listed = devices[: _DEVICES_LISTED if chosen is None else None]
     rows = [
-        [printable(d["device"]), count_of(d["accesses"], "access"), count_of(d["registers"], "register")]
-        for d in listed
+        [printable(each["device"]), count_of(each["accesses"], "access"), count_of(each["registers"], "register")]
+        for each in facts["devices"][:most]
     ]
     yield from (f"  {line}" for line in aligned(rows, [False, True, True]))
-    if len(listed) < len(devices):
-        yield f"  and {len(devices) - len(listed):,} more"
+    if len(rows) < len(facts["devices"]):
+        yield f"  and {len(facts['devices']) - len(rows):,} more"
+
+
+def summary_lines(survey: Survey) -> Iterator[str]:
+    """The report without its registers."""
+    facts = survey_facts(survey)
+    yield from _head_lines(survey, facts, _DEVICES_LISTED)
+    yield from _queue_lines(facts)
+
+
+def survey_lines(survey: Survey, chosen: Mask | None = None) -> Iterator[str]:
+    """The report. It has the `chosen` registers, or else the most telling ones of the main devices."""
+    facts, devices = survey_facts(survey), np.argsort(device_ranks(survey))
+    yield from _head_lines(survey, facts, _DEVICES_LISTED if chosen is None else None)
     if chosen is None:
-        # A device that has a queue or a doorbell is the likelier subject of the trace.
-        active = {trace.device_names[number] for number in trace.device[survey.having("doorbell", "index")].tolist()}
-        names = sorted(
-            (device["device"] for device in devices), key=lambda name: (name not in in_bars, name not in active)
-        )
-        opened = [name for name in names if name in in_bars] or names[:_DEVICES_OPENED]
+        opened = devices[: min(_DEVICES_LISTED, int(_in_bars(survey).sum())) or _DEVICES_OPENED]
     else:
-        wanted = {trace.device_names[number] for number in np.unique(trace.device[chosen]).tolist()}
-        opened = [device["device"] for device in devices if device["device"] in wanted]
-    for name in opened:
-        yield from _device_lines(survey, facts, name, chosen)
-    if facts["queues"]:
-        yield from ("", "Queues", *(f"  {printable(queue['command'])}" for queue in facts["queues"]))
+        opened = devices[np.isin(devices, survey.trace.device[chosen])]
+    for device in opened.tolist():
+        yield from _device_lines(survey, facts, device, chosen)
+    yield from _queue_lines(facts)
     yield ""
-    if not opened:
+    if not len(opened):
         yield "No register matches the filter."
     elif chosen is None and len(opened) < len(devices):
         yield "For another device's registers: --where 'device == \"NAME\"'"
-    yield "Roles are guesses, and those with ? are weak ones. To keep one: --promote OFFSET=block.name"
+    yield "Roles are guesses, weak ones if marked ?. To keep one: --promote OFFSET=block.name"

@@ -33,11 +33,12 @@ from workbench.core.message_columns import (
     payload_names,
 )
 from workbench.core.run import RunData
+from workbench.tables.names import TABLES
 from workbench.where import EventFilter, MessageFilter, TableFilter, TaskFilter
 from workbench.where.filters import task_scope
 from workbench.where.scopes import EventScope, MessageScope, Scope, TableScope
 
-__all__ = ["TABLES", "Piece", "TableSource", "source_of"]
+__all__ = ["Piece", "TableSource", "source_of"]
 
 Piece = tuple[int, list[pa.Array], int]
 """Some rows: how many, their columns, and how many rows of the whole table they stand for."""
@@ -320,7 +321,6 @@ _SOURCES: dict[str, Callable[[Sequence[RunData]], TableSource]] = {
     "tasks": _Tasks,
     "messages": _Messages,
 }
-TABLES = (*_SOURCES, *_COMPUTED)
 
 
 def source_of(table: str, runs: Sequence[RunData], **options: object) -> TableSource:

@@ -3,15 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Collection, Mapping
-from typing import TYPE_CHECKING, Any, ClassVar
+from typing import Any, ClassVar
 
 import pandas as pd
 
-from workbench.core.event_columns import HEX_COLUMNS
 from workbench.core.text import printable
-
-if TYPE_CHECKING:
-    pass
+from workbench.tables.hex_columns import is_hex_name
 
 __all__ = ["WRAPPER", "Frame", "table_html"]
 
@@ -31,7 +28,7 @@ def _formatters(frame: pd.DataFrame, hexadecimal: Collection[str]) -> dict[Any, 
     formatters: dict[Any, Callable[[Any], str]] = {}
     for name, kind in frame.dtypes.items():
         # A count or a difference keeps the column's name, but is signed.
-        is_hex = name in HEX_COLUMNS and kind.kind == "u"
+        is_hex = is_hex_name(name) and kind.kind == "u"
         if is_hex or (kind.kind in "iu" and str(name).partition("[")[0] in hexadecimal):
             formatters[name] = _hex
         elif isinstance(kind, pd.CategoricalDtype | pd.StringDtype):

@@ -6,7 +6,7 @@ import re
 import tempfile
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import duckdb
 import pyarrow as pa
@@ -15,12 +15,9 @@ import pyarrow.dataset
 from captures.errors import InputError
 from register_db import DatabaseError
 from workbench.core.run import RunData
-from workbench.tables.catalogue import TABLES
 from workbench.tables.labels import PROVENANCE, runs_table
+from workbench.tables.names import TABLES
 from workbench.tables.selection import Selection
-
-if TYPE_CHECKING:
-    pass
 
 __all__ = [
     "query_reader",
@@ -35,6 +32,12 @@ _OFFLINE = ("autoinstall_known_extensions", "autoload_known_extensions", "allow_
 _ANSWERING = (duckdb.StatementType.SELECT, duckdb.StatementType.EXPLAIN, duckdb.StatementType.MULTI)  # MULTI is PIVOT
 _PREPARING = (duckdb.StatementType.CREATE,)
 _BATCH_ROWS = 65_536
+_SET_UP = """
+SET python_enable_replacements = false;
+SET enable_progress_bar = false;
+CREATE MACRO delta(a, b) AS a::HUGEINT - b::HUGEINT;
+CREATE MACRO in_hex(n) AS CASE WHEN n < 0 THEN '-0x' ELSE '0x' END || lower(hex(abs(n::HUGEINT)));
+"""
 
 
 class _Scan:
@@ -97,6 +100,8 @@ def _cause(error: Exception) -> str:
     cause = " ".join(line.strip() for line in lines[:2])[:500]
     if "Referenced table" in cause:
         cause += ' (a field\'s name goes in double quotes, as in "common.in_width")'
+    if "Overflow in subtraction" in cause:
+        cause += " Values are unsigned: write delta(a, b) for a - b."
     if "Table with name" in cause:
         cause = f"{lines[0]} The tables are {', '.join(TABLES)} and runs."
     return cause
@@ -124,7 +129,7 @@ def query_reader(query: str, runs: Sequence[RunData], memory: str | None = None)
         settings: dict[str, Any] = dict.fromkeys(_OFFLINE, False) | {"temp_directory": scratch}
         try:
             with duckdb.connect(config=settings | ({"memory_limit": memory} if memory else {})) as connection:
-                connection.execute("SET python_enable_replacements = false; SET enable_progress_bar = false")
+                connection.execute(_SET_UP)
                 statements = connection.extract_statements(query)
                 kinds = [statement.type for statement in statements]
                 if not kinds or kinds[-1] not in _ANSWERING or any(kind not in _PREPARING for kind in kinds[:-1]):

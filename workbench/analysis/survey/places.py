@@ -105,15 +105,16 @@ def _by_device(table: pa.Table, raw: pa.RecordBatch, bars: Sequence[Mapping]) ->
     """Join the regions of one BAR, and part the copies of a device that a log calls by one name."""
     (device, devices), (region, regions) = text_codes(_column(table, "device")), text_codes(raw["device"])
     (addr, has_addr), (offset, has_offset) = to_numpy(raw["addr"]), to_numpy(_column(table, "offset"))
-    device, offset, is_loose = device.copy(), offset.copy(), has_addr & has_offset
+    device, offset = device.copy(), offset.copy()
+    in_bar = np.zeros(len(device), np.bool_)
     for bar in bars:
         inside = np.array([name in bar.regions for name in regions])[region] & (addr - np.uint64(bar.base) < bar.size)
         is_renamed = np.array([name not in bar.regions for name in devices])[device]
         moved = inside & has_addr & ~(is_renamed & (offset == addr - np.uint64(bar.base)) & ("#" not in bar.name))
         device[moved], offset[moved] = len(devices), addr[moved] - np.uint64(bar.base)
         devices.append(bar.name)
-        is_loose &= ~inside
-    loose = np.flatnonzero(is_loose)
+        in_bar |= inside
+    loose = np.flatnonzero(has_addr & has_offset & ~in_bar)
     bases = addr[loose] - offset[loose]
     copy, sample = _distinct([device[loose], bases])
     owners = device[loose[sample]]
@@ -121,7 +122,7 @@ def _by_device(table: pa.Table, raw: pa.RecordBatch, bars: Sequence[Mapping]) ->
     names = [f"{devices[owner]}@{base:#x}" for owner, base in zip(owners.tolist(), bases[sample].tolist(), strict=True)]
     device[loose] = np.where(is_twin[copy], len(devices) + copy, device[loose])
     table = table.set_column(0, "device", coded_text(device, devices + names))
-    return table.set_column(2, "offset", to_arrow(offset, has_offset))
+    return table.set_column(2, "offset", to_arrow(offset, has_offset)).append_column("in_bar", to_arrow(in_bar))
 
 
 def merged(tables: Sequence[pa.Table]) -> tuple[Numbers, pa.Table]:

@@ -12,7 +12,7 @@ from register_db import Edit, Editor, Evidence
 from workbench.analysis.survey.survey import Survey
 from workbench.core.loading import DbArgument
 
-__all__ = ["QueueSuggestion", "find_register", "promote_finding", "suggested_queues"]
+__all__ = ["QueueSuggestion", "find_register", "promote_register", "suggested_queues"]
 
 
 class QueueSuggestion(NamedTuple):
@@ -87,15 +87,16 @@ def _register_keys(survey: Survey, register: int, row: dict[str, Any]) -> dict[s
     return {"space": space, "addr": addr, "width": None if width == 4 else width, **shape}
 
 
-def promote_finding(
-    survey: Survey, place: str | int, name: str, db: DbArgument = None, *, author: str | None = None, **options: Any
+def promote_register(
+    survey: Survey, register: int, name: str, db: DbArgument = None, *, author: str | None = None, **options: Any
 ) -> Edit:
-    """Record what a survey says of a place, as a hypothesis. `options` go to the `Editor`, and win.
+    """Record what a survey says of a register, as a hypothesis. `options` go to the `Editor`, and win.
 
     A name with a dot names the register, in every element of its array or table. One without declares its queue.
     """
-    register, editor = find_register(survey, place), Editor(db, author)
-    cited = {"evidence": [Evidence.of(run.name) for run in survey.runs if os.path.isfile(run.name)]}
+    editor, (first, seq) = Editor(db, author), survey.first_event(register)
+    events = {run.name: seq if number == first else None for number, run in enumerate(survey.runs)}
+    cited = {"evidence": [Evidence.of(file, event) for file, event in events.items() if os.path.isfile(file)]}
     if "." not in name:
         queue = next((each for each in suggested_queues(survey) if each.register == register), None)
         if queue is None:

@@ -1,5 +1,6 @@
 """All that can be said of some runs' devices without knowing them."""
 
+from bisect import bisect_right
 from collections.abc import Sequence
 from functools import cached_property
 
@@ -9,6 +10,7 @@ import pyarrow.compute as pc
 
 from captures.arrays import Mask, Numbers, coded_text, text_codes, to_arrow, to_text
 from captures.progress import Progress
+from decoders.mmio.accesses import WRITE, kind_codes
 from decoders.mmio.pci import CONFIGURATION
 from workbench.analysis.survey import roles
 from workbench.analysis.survey.arrays import RegisterArray, find_arrays
@@ -81,6 +83,14 @@ class Survey:
         for each in self.claims:
             chosen[each.registers] |= each.role in wanted
         return chosen
+
+    def first_event(self, register: int) -> tuple[int, int]:
+        """The position among the runs, and the `seq`, of a register's first access."""
+        position, starts = int(self.tallies.first[register]), self.trace.group_starts
+        number = int(np.searchsorted(self.trace.run_starts, position, "right")) - 1
+        capture, group = self.runs[number].capture, bisect_right(starts[number], position) - 1
+        rows = np.flatnonzero(kind_codes(capture.read_group(group, ["kind"])) <= WRITE)
+        return number, capture.group_starts[group] + int(rows[position - starts[number][group]])
 
     def table_around(self, register: int) -> range:
         """The registers of the table that one is in."""

@@ -11,7 +11,7 @@ from captures.arrays import Mask, Numbers, text_codes, to_numpy
 from captures.events import KINDS
 from captures.progress import Progress
 from decoders.mmio.accesses import NAMING_COLUMNS, WRITE, kind_codes
-from decoders.mmio.pci import Function, find_bars, find_functions
+from decoders.mmio.pci import Function, find_bars
 from workbench.analysis.survey.places import RawPlaces, merged
 from workbench.core.run import RunData
 
@@ -28,7 +28,7 @@ class Trace:
     """`places` has a row a register, by device and offset. The other arrays have one an access, in the runs' order."""
 
     places: pa.Table
-    """device, addr, offset, register (a name, if it has one), and `space` and `space_offset` for the database."""
+    """device, addr, offset, register (its name, if any), in_bar, and the database's space and space_offset."""
     register: Numbers
     is_write: Mask
     value: Numbers
@@ -36,6 +36,8 @@ class Trace:
     width: Numbers
     interrupts: Mask
     """Whether an interrupt comes straight after."""
+    group_starts: list[list[int]]
+    """For each run, the position of the first access in each row group."""
     run_starts: Numbers
     functions: list[Function]
     regions: set[str]
@@ -133,11 +135,14 @@ def read_trace(runs: Sequence[RunData], progress: Progress | None = None) -> Tra
     tables: list[pa.Table] = []
     functions: dict[tuple[str, str | None], Function] = {}
     regions: set[str] = set()
+    groups: list[list[int]] = []
     starts, end, done = [], 0, 0
     for run, capture in zip(runs, captures, strict=True):
         starts.append(end)
+        groups.append([])
         raw = RawPlaces(len(capture))
         for batch in capture.batches([*NAMING_COLUMNS, "width", "value"]):
+            groups[-1].append(end)
             kinds = kind_codes(batch)
             rows = slice(None) if kinds.max(initial=0) <= WRITE else np.flatnonzero(kinds <= WRITE)
             part = slice(end, end := end + len(kinds[rows]))
@@ -147,7 +152,7 @@ def read_trace(runs: Sequence[RunData], progress: Progress | None = None) -> Tra
             raw.add(batch, rows)
             if progress:
                 progress(done := done + len(batch), most)
-        own = find_functions(capture)
+        own = run.pci_functions
         functions = {(each.slot, each.id): each for each in own} | functions
         regions |= raw.regions
         codes, table = raw.resolve(run.locate, find_bars(own))
@@ -156,4 +161,4 @@ def read_trace(runs: Sequence[RunData], progress: Progress | None = None) -> Tra
     numbers, places = merged(tables)
     ordered = sorted(functions.values(), key=lambda function: function.slot)
     columns = is_write[:end], value[:end], has_value[:end], width[:end], interrupts[:end]
-    return Trace(places, numbers[register[:end]], *columns, np.array(starts), ordered, regions)
+    return Trace(places, numbers[register[:end]], *columns, groups, np.array(starts), ordered, regions)
