@@ -101,6 +101,10 @@ def framebuffers(folder: Path, scale: float) -> None:
         f"  its time against GNU diff's {gnu.seconds:.2f} s", f"{found.seconds:.2f} s, {ratio:.1f}x", "4x", ratio <= 4
     )
     report("  its peak memory", f"{found.peak_mb:,.0f} MB", "600 MB", found.peak_mb < 600)
+    ranked = run_command([MMIO, "unknowns", logs[0]], 3)
+    ratio = ranked.seconds / gnu.seconds
+    report("  mmio unknowns on one, against that GNU diff", f"{ranked.seconds:.2f} s, {ratio:.1f}x", "4x", ratio <= 4)
+    report("  its peak memory", f"{ranked.peak_mb:,.0f} MB", "600 MB", ranked.peak_mb < 600)
 
 
 def snapshots(folder: Path, scale: float) -> None:

@@ -115,6 +115,7 @@ class Locator:
         self.address_map = address_map
         self._known: dict[RawPlace, Target] = {}
         self._pools: dict[tuple[str, str, str], Target] = {}
+        self._room = lru_cache(_CACHED_PLACES)(address_map.room)
 
     def __call__(self, batch: pa.RecordBatch) -> Located:
         codes, places = raw_places(batch)
@@ -142,7 +143,7 @@ class Locator:
                 place = _raw_place([column[order[start]].item() for column in places], regions, names)
                 target, stop = self._target(place), start + 1
                 first = np.uint64(target.offset or 0)
-                if place[3] is None and (room := self.address_map.room(*place[:3])):
+                if place[3] is None and (room := self._room(*place[:3])):
                     last = np.uint64(min(int(along[start]) + room, 1 << 64) - 1)
                     target, stop = self._pool(target), start + int(np.searchsorted(along[start:end], last, "right"))
                 numbers[order[start:stop]] = targets.setdefault(target, len(targets))

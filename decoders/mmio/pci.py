@@ -11,7 +11,7 @@ import pyarrow as pa
 from captures.arrays import text_codes, to_numpy
 from captures.store import Capture
 
-__all__ = ["CONFIGURATION", "Bar", "Function", "Mapping", "find_bars", "find_functions"]
+__all__ = ["CONFIGURATION", "Bar", "Bus", "Function", "Mapping", "find_bars", "find_functions"]
 
 # QEMU's names for the memory-mapped configuration space, and for the ports 0xcf8 and 0xcfc.
 _ECAM, _PORT_INDEX, _PORT_DATA = CONFIGURATION = ("pcie-mmcfg-mmio", "pci-conf-idx", "pci-conf-data")
@@ -117,7 +117,7 @@ class _Header:
         return Function(self.slot, ids, None if kind is None else kind << 8 | self._bytes.get(9, 0), None, bars)
 
 
-class _Bus:
+class Bus:
     """Follows a QEMU guest's configuration accesses, and notes which regions it then finds in each BAR."""
 
     def __init__(self) -> None:
@@ -129,6 +129,7 @@ class _Bus:
         self._placed: list[tuple[Bar, int]] | None = None
 
     def read(self, batch: pa.RecordBatch) -> None:
+        """Follow some events."""
         (regions, names), (kinds, kind_names) = text_codes(batch["device"]), text_codes(batch["kind"])
         addrs, has_addr = to_numpy(batch["addr"])
         values, has_value = to_numpy(batch["value"])
@@ -141,11 +142,12 @@ class _Bus:
         for row in np.sort(rows[np.unique(pages, return_index=True)[1]]).tolist():
             name, addr = names[regions[row]], int(addrs[row])
             if name is not None and not is_setup[row]:
-                self._place(name, addr)
+                self.place(name, addr)
             elif is_setup[row] and has_value[row]:
-                self._configure(name, kind_names[kinds[row]] == "write", addr, int(widths[row]), int(values[row]))
+                self.configure(name, kind_names[kinds[row]] == "write", addr, int(widths[row]), int(values[row]))
 
-    def _configure(self, region: str, is_write: bool, addr: int, width: int, value: int) -> None:
+    def configure(self, region: str, is_write: bool, addr: int, width: int, value: int) -> None:
+        """Follow an access to one of the `CONFIGURATION` regions."""
         if region == _PORT_INDEX:
             self._selected = value if is_write and width == 4 else self._selected
             return
@@ -160,7 +162,12 @@ class _Bus:
         if 0 <= register - _FIRST_BAR < 4 * _BAR_COUNT:
             self.seen, self._placed = {None}, None
 
-    def _place(self, region: str, addr: int) -> None:
+    def functions(self) -> list[Function]:
+        """Those seen so far, in order of their slots."""
+        return [function for _, header in sorted(self.headers.items()) if (function := header.function())]
+
+    def place(self, region: str, addr: int) -> None:
+        """Note an access to any other region."""
         self.seen.add(region)
         if self._placed is None:
             self._placed = [(bar, base) for each in self.headers.values() for bar, base in each.placed() if base]
@@ -173,14 +180,14 @@ class _Bus:
 
 
 def _from_accesses(capture: Capture) -> list[Function]:
-    bus = _Bus()
+    bus = Bus()
     for group in range(capture.group_count):
         low, high = capture.bounds(group, "device") or (min(CONFIGURATION), max(CONFIGURATION))
         if bus.headers or any(low <= name <= high for name in CONFIGURATION):
             names = set(text_codes(capture.read_group(group, ["device"])["device"])[1])
             if names.intersection(CONFIGURATION) or (bus.headers and names - bus.seen):
                 bus.read(capture.read_group(group, ["kind", "device", "addr", "width", "value"]))
-    functions = [function for _, header in sorted(bus.headers.items()) if (function := header.function())]
+    functions = bus.functions()
     taken: Counter[str] = Counter()
     for function in functions:
         for bar in function.bars:

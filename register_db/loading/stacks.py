@@ -16,7 +16,7 @@ def stack_entries(layers: Sequence[Iterable[Entry]]) -> tuple[Stacks, list[Datab
     """Pile up the entries of each name, following renames, and list those that clash."""
     stacks: Stacks = {}
     faults = []
-    for layer in layers:
+    for layer in filter(None, layers):
         present = {
             (kind, alias): name
             for kind in ("register", "field")
@@ -63,6 +63,8 @@ def _present_name(stack: Sequence[Entry]) -> str:
 
 
 def _old_names(stack: Sequence[Entry]) -> tuple[str, ...]:
+    if len(stack) == 1 and "aliases" not in stack[0].table:
+        return ()
     try:
         return aliases_of(stack)
     except DatabaseError:

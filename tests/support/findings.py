@@ -73,7 +73,7 @@ def contents(folder):
 
 def spot(db, name, chip="h13"):
     """A field's address, bits and status on a chip, or None."""
-    field = next((f for f in db.fields.values() if name in (f.name, *f.aliases)), None)
+    field = db.find(name)
     place = field and field.place_on(db.chip(chip))
     return place and (place.addr, place.bits, place.status)
 

@@ -1,10 +1,8 @@
 """Small programs that can be run, on any generation. Tensors have rows of 64 bytes and a slot each."""
 
-from functools import cache
-
 import numpy as np
+from support.programs import shipped_db
 
-import register_db
 import workbench
 from decoders.ane.container import Buffer, Tensor
 from decoders.ane.hwx import build_hwx
@@ -18,9 +16,6 @@ _PLAIN = {
     "pe": ("scale", "pre_scale", "final_scale"),
     "ne": ("post_scale", "arg_select"),
 }
-
-
-_shipped = cache(register_db.load)
 
 
 def l2(base):
@@ -101,7 +96,7 @@ def buffer(kind, name, channels, height, width):
 
 def save(path, chip, tasks, constants=b"", words=None, buffers=None):
     """Write the tasks as an `.hwx`. Fields that the generation lacks are left out."""
-    db = _shipped()
+    db = shipped_db()
     layouts = [db.layout(space, db.chip(chip)) for space in ("header", "task")]
     built = []
     for fields, slots in tasks:
@@ -115,7 +110,7 @@ def save(path, chip, tasks, constants=b"", words=None, buffers=None):
 
 
 def load(folder, chip, tasks, constants=b"", words=None):
-    return workbench.load(save(folder / "program.hwx", chip, tasks, constants, words), db=_shipped())
+    return workbench.load(save(folder / "program.hwx", chip, tasks, constants, words), db=shipped_db())
 
 
 def random(*shape, seed=0):

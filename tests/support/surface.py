@@ -77,7 +77,9 @@ def describe(module, name):
 def documented_imports(root):
     """Each module and name that the manual and the notebooks import, or cite in full."""
     texts = [
-        path.read_text() for pattern in ("README.md", "docs/**/*.md", "notebooks/*.ipynb") for path in root.glob(pattern)
+        path.read_text()
+        for pattern in ("README.md", "docs/**/*.md", "notebooks/*.ipynb")
+        for path in root.glob(pattern)
     ]
     lines = re.findall(rf"from ((?:{PACKAGES})[\w.]*) import ([\w, ]+)", "\n".join(texts))
     cited = re.findall(rf"`((?:{PACKAGES})(?:\.\w+)+)\.(\w+)`", "\n".join(texts))

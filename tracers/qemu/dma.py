@@ -15,6 +15,7 @@ from captures.arrays import coded_text, to_arrow, to_bytes, to_numpy, to_text
 from captures.errors import InputError
 from captures.events import CUT_SHORT, UNMAPPED
 from captures.schema import SCHEMA, batch_from_columns
+from decoders.mmio.pci import CONFIGURATION
 from register_db import Chip, Database
 from tracers.qemu.command import QemuCommand
 from tracers.qemu.guest_ram import GuestRam
@@ -32,9 +33,9 @@ _HOLDING_POINTS = (
     "usb_xhci_doorbell_write",
     "virtio_mmio_write_offset",
 )
-_WRITE = re.compile(
-    rb"memory_region_ops_write cpu -?\d+ mr (?P<identity>\S+) addr (?P<addr>0x[0-9a-f]+) value (?P<value>0x[0-9a-f]+) "
-    rb"size (?P<width>[1248]) name '(?P<region>[^']*)'"
+_ACCESS = re.compile(
+    rb"memory_region_ops_(?P<kind>read|write) cpu -?\d+ mr (?P<identity>\S+) addr (?P<addr>0x[0-9a-f]+) "
+    rb"value (?P<value>0x[0-9a-f]+) size (?P<width>[1248]) name '(?P<region>[^']*)'"
 )
 _VFIO_WRITE = re.compile(
     rb"vfio_region_write +\((?P<region>[^,]+?)\+(?P<offset>0x[0-9a-f]+), (?P<value>0x[0-9a-f]+), (?P<width>[1248])\)"
@@ -85,6 +86,13 @@ class DmaTap:
 
     def _look(self, line: bytes) -> None:
         self._line += 1
+        if (
+            b"name 'pci" in line
+            and (access := _ACCESS.search(line))
+            and access["region"].decode(errors="replace") in CONFIGURATION
+        ):
+            numbers = int(access["addr"], 16), int(access["width"]), int(access["value"], 16)
+            self._rings.regions.configure(access["region"].decode(), access["kind"] == b"write", *numbers)
         # Nearly every line is a read, or a write to another device. Each microsecond here holds QEMU up.
         if not self._just_rung and (b"memory_region_ops_read" in line or _place(line) in self._elsewhere):
             return
@@ -101,7 +109,7 @@ class DmaTap:
                 "may show what the device wrote back; give QEMU a -trace for one, if the device has any",
             )
         self._just_rung = None
-        if write := _WRITE.search(line):
+        if (write := _ACCESS.search(line)) and write["kind"] == b"write":
             identity, addr, offset = write["identity"], int(write["addr"], 16), None
         elif write := _VFIO_WRITE.search(line):
             identity, addr, offset = write["region"], None, int(write["offset"], 16)

@@ -9,9 +9,10 @@ from typing import Any, NamedTuple
 
 from captures.errors import InputError
 from decoders.messages.formats import byte_range, message_format
-from decoders.mmio.address_map import AddressMap
+from decoders.mmio.address_map import AddressMap, Target
 from register_db import Chip, Database, Layout, Placed
 from register_db.model.queues import Queue, Ring
+from tracers.qemu.live_regions import LiveRegions
 
 __all__ = ["MAX_RING_BYTES", "Entries", "Rings"]
 
@@ -130,8 +131,8 @@ class Rings:
         self.notices: dict[str, str] = {}
         """The first of each kind of trouble on each queue."""
         self._db, self._chip, self._read = db, chip, read
-        self._map = AddressMap(db, chip)
-        self._locate = lru_cache(maxsize=1 << 14)(self._map.locate)
+        self.regions = LiveRegions()
+        self._located = lru_cache(maxsize=1 << 14)(AddressMap(db, chip, self.regions).locate)
         self._declared: dict[str, list[_Declared]] = {}
         self._devices: dict[tuple[str, object], _Device] = {}
         for queue in db.queues.values():
@@ -148,6 +149,11 @@ class Rings:
     def names(self) -> list[str]:
         """The queues that are followed."""
         return [declared.name for same in self._declared.values() for declared in same]
+
+    def _locate(self, region: str, addr: int | None, offset: int | None) -> Target:
+        if addr is not None and self.regions.see(region, addr):
+            self._located.cache_clear()
+        return self._located(region, addr, offset)
 
     def follows(self, region: str, addr: int) -> bool:
         """Whether an address is in a device that has rings."""

@@ -10,8 +10,8 @@ import typer
 
 from captures.errors import InputError
 from workbench.analysis.diffing.options import ROW_KINDS, RULES, Options
-from workbench.cli.options import ChipOption, DbOption, PartialOption, load_runs
-from workbench.cli.terminal import is_interactive, paint, print_lines
+from workbench.cli.options import ChipOption, DbOption, PartialOption
+from workbench.cli.terminal import is_interactive, paint, print_lines, warn
 
 if TYPE_CHECKING:
     from workbench.analysis.diffing.matrix import Matrix
@@ -56,7 +56,7 @@ def diff(
     ] = False,
     partial: PartialOption = False,
 ) -> None:
-    """Show what changed between runs. Exits with 1 if they differ."""
+    """Show what changed between runs. Exits with 1 if they differ, and 2 if nothing could be compared."""
     from workbench.render.diff.formats import report_lines
 
     if len(files) < 2:
@@ -64,8 +64,10 @@ def diff(
     between = None if start is None and stop is None else (start, stop)
     options = Options.of(off or (), strict, device or (), block or (), kind or (), between, None, where, same_device)
     result = _compare(files, chip, db, partial, baseline, options)
+    for notice in result.notices if style != "text" else ():  # that report is not read at once
+        warn(notice)
     print_lines(report_lines(result, style, context, everything, aside, paint))
-    raise typer.Exit(1 if result else 0)
+    raise typer.Exit(2 if result.is_void else 1 if result else 0)
 
 
 def show_diff(files: Sequence[str | Path]) -> None:
@@ -85,10 +87,12 @@ def _compare(
 ) -> Diff | Matrix:
     from workbench.analysis.diffing.matrix import Matrix
     from workbench.api.diff import Diff
-    from workbench.core.loading import each_chip
+    from workbench.api.run import Run
+    from workbench.core.loading import each_chip, load_each
 
     chips = each_chip(chip, len(files))
     repeats = [baseline] if baseline else []
-    runs = load_runs([*files, *repeats], ",".join(each or "" for each in chips + chips[: len(repeats)]), db, partial)
+    given = ",".join(each or "" for each in chips + chips[: len(repeats)])
+    runs = list(map(Run.of, load_each([*files, *repeats], given, db, partial=partial)))
     repeat = runs.pop() if baseline else None
     return Diff(runs[0], runs[1], repeat, options) if len(runs) == 2 else Matrix(runs, options, repeat)

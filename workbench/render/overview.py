@@ -56,7 +56,7 @@ def overview(run: RunData, progress: Progress | None = None) -> dict[str, Any]:
             for target, count in zip(targets, np.bincount(codes + 1, minlength=1)[1:].tolist(), strict=True):
                 devices[target.device] += count
                 named += count if target.register else 0
-        pci = function_facts(run.pci_functions, regions)
+        pci = function_facts(run.pci_functions, regions, [run.info.details])
     try:
         tasks = len(run.task_set)
     except InputError:
@@ -120,7 +120,9 @@ def pci_lines(functions: list[dict[str, Any]]) -> Iterator[str]:
             at = " and then ".join(f"{base:#x}" for base in bar["bases"])
             place = f"{size} at {'port ' * (bar['space'] == 'io')}{at}" if at else f"{size}, never mapped"
             regions = f", {len(bar['regions'])} regions" * (len(bar["regions"]) > 1)
-            use = f": {bar['device']}{regions}" if bar["touched"] else ", never touched" * bool(at)
+            times = {1: "", 2: " twice"}.get(bar["maps"], f" {bar['maps']:,} times")
+            unused = f", mapped{times} and never touched" if bar["maps"] else ", never touched" * bool(at)
+            use = f": {bar['device']}{regions}" if bar["touched"] else unused
             yield f"  {bar['name']}  {place}{use}"
 
 

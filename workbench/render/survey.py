@@ -43,7 +43,7 @@ def survey_facts(survey: Survey) -> dict[str, Any]:
     return {
         "ram": list(map(str, survey.ram)),
         "ram_inferred": survey.is_ram_inferred,
-        "pci": function_facts(trace.functions, trace.regions),
+        "pci": function_facts(trace.functions, trace.regions, [run.info.details for run in survey.runs]),
         "untouched_maps": [{"addr": addr, "size": size} for addr, size in sorted(maps)],
         "devices": [{"device": name, "accesses": total, "registers": count} for name, total, count in devices],
         "arrays": [

@@ -6,6 +6,7 @@ from collections import deque
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from functools import cache, cached_property, lru_cache, partial
+from importlib import import_module
 
 import numpy as np
 import pyarrow as pa
@@ -18,11 +19,6 @@ from decoders.columns import decode_column
 from register_db import Placed
 from register_db.errors import did_you_mean
 from register_db.model.definitions import DESCRIPTOR_SPACES
-from workbench.analysis.ane.dataflow import dataflow_table, layer_dataflow_table
-from workbench.analysis.ane.layers.table import layers_table
-from workbench.analysis.jobs import jobs_table
-from workbench.analysis.survey.survey import survey_table
-from workbench.analysis.unknowns.unnamed_bits import unknown_runs
 from workbench.core.event_columns import EVENT_COLUMNS, EVENT_TYPES, EventColumns, raw_columns
 from workbench.core.message_columns import (
     MESSAGE_COLUMNS,
@@ -307,14 +303,19 @@ def _writes_table(run: RunData) -> pa.Table:
     return pa.table(columns | {name: to_arrow(writes[name].view(np.uint64)) for name in ("addr", "value", "tag")})
 
 
+def _analysis(module: str, function: str) -> Callable[..., pa.Table]:
+    """Imported on first use, so that one table doesn't pay for the others."""
+    return lambda run, **options: getattr(import_module(f"workbench.analysis.{module}"), function)(run, **options)
+
+
 _COMPUTED: dict[str, Callable[..., pa.Table]] = {
     "writes": _writes_table,
-    "unknowns": unknown_runs,
-    "dataflow": dataflow_table,
-    "jobs": jobs_table,
-    "survey": survey_table,
-    "layers": layers_table,
-    "layer_dataflow": layer_dataflow_table,
+    "unknowns": _analysis("unknowns.unnamed_bits", "unknown_runs"),
+    "dataflow": _analysis("ane.dataflow", "dataflow_table"),
+    "jobs": _analysis("jobs", "jobs_table"),
+    "survey": _analysis("survey.survey", "survey_table"),
+    "layers": _analysis("ane.layers.table", "layers_table"),
+    "layer_dataflow": _analysis("ane.dataflow", "layer_dataflow_table"),
 }
 _SOURCES: dict[str, Callable[[Sequence[RunData]], TableSource]] = {
     "events": _Events,

@@ -12,7 +12,7 @@ from decoders.ane.activation import Floats
 from decoders.ane.execution.memory import MAX_ELEMENTS
 from decoders.ane.execution.settings import Settings
 from decoders.ane.execution.windows import Window, convolve, pool
-from decoders.ane.operands import Operation
+from decoders.ane.operands.rows import Operation
 from decoders.ane.weights import Kernel
 
 __all__ = ["Cores", "Planar"]

@@ -11,7 +11,8 @@ from captures.errors import InputError
 from decoders.ane.execution.arithmetic import Cores, Planar
 from decoders.ane.execution.memory import L2, MAX_ELEMENTS, MAX_MEMORY_BYTES, TYPES, View
 from decoders.ane.execution.settings import Settings
-from decoders.ane.operands import Operands, TaskOperands, TensorOperand
+from decoders.ane.operands import Operands
+from decoders.ane.operands.rows import TaskOperands, TensorOperand
 from decoders.ane.weights import task_error
 from register_db.model.definitions import TASK
 

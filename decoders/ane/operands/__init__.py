@@ -1,31 +1,31 @@
 """What each task reads, computes and writes. Dataflow, layers, summaries, checking and running all start here."""
 
+from __future__ import annotations
+
 from collections.abc import Iterator
 from functools import cached_property
+from typing import TYPE_CHECKING
 
 import numpy as np
 
 from decoders.ane.figures import FieldReader, Figure
 from decoders.ane.operands.kernels import TableColumns, WeightColumns
 from decoders.ane.operands.operation import OperationColumns
-from decoders.ane.operands.rows import Operation, Table, TaskOperands, TensorOperand, Weights, row_of
 from decoders.ane.operands.tensors import DST, SRC, SRC2, TensorColumns
 from decoders.ane.task_set import TaskSet
 from register_db import Chip, Database
+
+if TYPE_CHECKING:
+    from decoders.ane.operands.rows import TaskOperands
 
 __all__ = [
     "CONSTANTS_SLOT",
     "SLOT_COLUMNS",
     "Operands",
-    "Operation",
     "OperationColumns",
-    "Table",
     "TableColumns",
-    "TaskOperands",
     "TensorColumns",
-    "TensorOperand",
     "WeightColumns",
-    "Weights",
 ]
 
 SLOT_COLUMNS = ("src_slot", "src2_slot", "dst_slot", "weights_slot", "table_slot")
@@ -74,6 +74,9 @@ class Operands:
         return map(self.__getitem__, range(len(self)))
 
     def __getitem__(self, task: int) -> TaskOperands:
+        # Making these classes takes 6 ms, and listings need only the columns.
+        from decoders.ane.operands.rows import Operation, Table, TaskOperands, TensorOperand, Weights, row_of
+
         src, src2, dst = (
             row_of(TensorOperand, columns, task, l2=row_of(TensorOperand, columns.l2, task, l2=None))
             for columns in (self.src, self.src2, self.dst)

@@ -1,5 +1,6 @@
 import numpy as np
 import pytest
+from support.programs import shipped_db
 from support.runnable import SIGMOID, table_bytes
 
 import workbench
@@ -114,7 +115,7 @@ NEEDED = {
 @pytest.mark.slow
 def test_the_tables_of_real_programs_get_the_right_names(corpus):
     def names(path):
-        run = workbench.load(path, "h13")
+        run = workbench.load(path, "h13", db=shipped_db())
         return list(Constants(run.operands, run.program).table_names().values())
 
     found = {path.stem.partition("-")[2]: names(path) for path in (corpus / "programs/dumps").iterdir()}

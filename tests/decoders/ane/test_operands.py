@@ -4,9 +4,8 @@ import csv
 import re
 
 import pytest
-from support.programs import GENERATIONS, add_fields, stream_of
+from support.programs import GENERATIONS, add_fields, shipped_db, stream_of
 
-import register_db
 import workbench
 from decoders.ane.operands import Operands
 from decoders.ane.summary import summarize_task
@@ -34,7 +33,7 @@ def conv(**more):
 
 
 def operands(chip, *tasks):
-    db = register_db.load()
+    db = shipped_db()
     stream = stream_of(chip, tasks)
     return Operands(db, db.chip(chip), TaskSet(framing_of(db.chip(chip).generation), [stream]))
 
@@ -142,13 +141,13 @@ def test_a_size_too_large_to_count_is_unknown():
 
 @pytest.mark.parametrize("chip", ALL)
 def test_slots_are_columns_of_the_tasks(tmp_path, chip):
-    db = register_db.load()
+    db = shipped_db()
     named = {"src_slot": 5, "src_slot_enable": True, "dst_slot": 4, "dst_slot_enable": True} if chip == "h13" else {}
     header = {f"header.{name}": value for name, value in named.items()}
     slots = None if named else {"tile_src.base": 5, "tile_dst.base": 4}
     tasks = [make_task(db, chip, conv(l2__src_type=kind) | header, slots=slots) for kind in ("resident", "dma")]
     (tmp_path / "s.bin").write_bytes(make_stream(db, chip, tasks).data)
-    run = workbench.load(tmp_path / "s.bin", chip)
+    run = workbench.load(tmp_path / "s.bin", chip, db=shipped_db())
     assert run.tasks()[["src_slot", "src2_slot", "dst_slot"]].fillna(-1).to_numpy().tolist() == [
         [-1, -1, 4],
         [5, -1, 4],
@@ -199,7 +198,10 @@ def test_published_cases(chip, words, summary):
 @pytest.fixture(scope="module")
 def networks(corpus):
     with (corpus / "networks.csv").open() as rows:
-        return [(row, workbench.load(corpus / row["file"], row["chip"]).operands) for row in csv.DictReader(rows)]
+        return [
+            (row, workbench.load(corpus / row["file"], row["chip"], db=shipped_db()).operands)
+            for row in csv.DictReader(rows)
+        ]
 
 
 def test_macs_and_constant_bytes_are_the_models(networks):

@@ -7,9 +7,8 @@ import struct
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from support.programs import GENERATIONS, add_fields, save_hwx, stream_of
+from support.programs import GENERATIONS, add_fields, save_hwx, shipped_db, stream_of
 
-import register_db
 import workbench
 from decoders.ane.anec import build_anec
 from decoders.ane.container import Tensor
@@ -23,13 +22,13 @@ TWO = [add_fields(8), add_fields(4)]
 def sample(form, chip="h13"):
     stream = stream_of(chip, TWO)
     if form == "hwx":
-        return build_hwx(register_db.load().chip(chip).generation, stream, [IMAGE], b"\x11" * 256)
+        return build_hwx(shipped_db().chip(chip).generation, stream, [IMAGE], b"\x11" * 256)
     return build_anec(stream, [IMAGE], [IMAGE], b"\x11" * 256) if form == "ane" else stream.data
 
 
 @pytest.mark.parametrize("chip", GENERATIONS)
 def test_an_hwx_tells_its_generation_and_tensors(tmp_path, chip):
-    program = read_program(save_hwx(tmp_path / "any name", chip, TWO, tensors=[IMAGE]), register_db.load())
+    program = read_program(save_hwx(tmp_path / "any name", chip, TWO, tensors=[IMAGE]), shipped_db())
     assert (program.chip.name, len(program.tasks), program.container.tensors) == (chip, 2, [IMAGE])
 
 
@@ -113,7 +112,7 @@ def test_damage_gets_status_2_and_partial_shows_the_rest(mmio, tmp_path, form, d
 
 @pytest.mark.parametrize(("form", "chip"), [("hwx", "h13"), ("hwx", "h16"), ("ane", "h13"), ("bin", "h13")])
 def test_no_cut_passes_in_silence(tmp_path, form, chip):
-    data, path, db = sample(form, chip), tmp_path / f"cut.{form}", register_db.load()
+    data, path, db = sample(form, chip), tmp_path / f"cut.{form}", shipped_db()
     for size in (*range(0, len(data), 1 if len(data) < 1000 else 37), len(data) - 0x800, len(data) - 1):
         path.write_bytes(data[: max(0, size)])
         with pytest.raises(workbench.InputError, match="offset 0x"):
@@ -121,7 +120,7 @@ def test_no_cut_passes_in_silence(tmp_path, form, chip):
 
 
 def test_a_packed_stream_cut_anywhere_but_at_a_tasks_end_says_so(tmp_path):
-    stream, path, db = stream_of("h14", [add_fields(8, pe__scale=2.0), *TWO]), tmp_path / "cut.bin", register_db.load()
+    stream, path, db = stream_of("h14", [add_fields(8, pe__scale=2.0), *TWO]), tmp_path / "cut.bin", shipped_db()
     first_end = 16 + stream.first_size
     assert first_end % 16, "the first task must be followed by padding"
     for size in range(17, first_end + 30):
@@ -152,7 +151,7 @@ def test_mutations_give_a_result_or_our_error(tmp_path_factory, kind, edits, par
     path = tmp_path_factory.getbasetemp() / f"mutated.{kind[0]}"
     path.write_bytes(data)
     try:
-        program = read_program(path, register_db.load(), partial=partial)
+        program = read_program(path, shipped_db(), partial=partial)
     except workbench.InputError as error:
         assert error.path == str(path)
     else:
@@ -169,7 +168,7 @@ def test_weights_are_never_read(tmp_path, monkeypatch):
         file.read = lambda *size: sizes.append(len(data := read(*size))) or data
         return file
 
-    db = register_db.load()
+    db = shipped_db()
     monkeypatch.setattr(builtins, "open", spying)
     assert len(read_program(path, db).tasks) == 2
     assert 0 < sum(sizes) < 1 << 16
@@ -183,7 +182,7 @@ def listed(corpus):
 def test_the_corpus_gives_its_tasks_and_builds_back(corpus):
     total = 0
     for row in listed(corpus):
-        program = read_program(corpus / row["file"], register_db.load(), row["chip"])
+        program = read_program(corpus / row["file"], shipped_db(), row["chip"])
         tasks, content = program.tasks, (corpus / row["file"]).read_bytes()[program.container.stream_offset :]
         assert (len(tasks), program.notices) == (int(row["tasks"]), [])
         for number, (offset, size) in enumerate(zip(tasks.offsets, tasks.sizes, strict=True)):
@@ -199,7 +198,7 @@ def test_the_corpus_gives_its_tasks_and_builds_back(corpus):
 def test_the_streams_match_their_published_words(corpus):
     streams = corpus / "programs" / "streams"
     for name, published in json.loads((streams / "expected.json").read_text()).items():
-        run = workbench.load(streams / name, chip=name[:3])
+        run = workbench.load(streams / name, chip=name[:3], db=shipped_db())
         writes = run.writes()
         for number, task in enumerate(published):
             own = writes[writes.task == number]

@@ -3,9 +3,8 @@
 import struct
 
 import pytest
-from support.programs import GENERATIONS, add_fields, save_hwx, stream_of
+from support.programs import GENERATIONS, add_fields, save_hwx, shipped_db, stream_of
 
-import register_db
 import workbench
 from decoders.ane.container import Buffer, Tensor
 from decoders.ane.programs import read_program
@@ -52,7 +51,7 @@ def hwx(path, chip, streams, commands=(), symbols=()):
         command(2, struct.pack("<4I", end + 12, len(symbols), end + 12 + len(table), len(strings))),
         *commands,
     ]
-    subtype = register_db.load().chip(chip).generation.subtype
+    subtype = shipped_db().chip(chip).generation.subtype
     head = struct.pack("<8I", 0xBEEFFACE, 0x80, subtype, 2, len(commands), sum(map(len, commands)), 0, 0)
     path.write_bytes((head + b"".join(commands)).ljust(PAGE, b"\0") + text + b"run.dbg.kern" + table + strings)
     return path
@@ -69,7 +68,7 @@ def pair(tmp_path):
 
 
 def widths(path):
-    return workbench.load(path).tasks()["common.in_width"].tolist()
+    return workbench.load(path, db=shipped_db()).tasks()["common.in_width"].tolist()
 
 
 def test_the_stream_for_one_engine_is_read_and_the_others_are_listed(pair, mmio):
@@ -108,7 +107,7 @@ def test_a_file_named_with_its_stream_is_never_replaced(pair, mmio, command):
 
 
 def test_only_weights_are_constants(pair):
-    program = read_program(f"{pair}#0", register_db.load())
+    program = read_program(f"{pair}#0", shipped_db())
     assert (program.constants(), program.container.weight_bytes) == (b"kern", 4)
 
 
@@ -131,7 +130,10 @@ def test_each_procedure_is_a_stream(tmp_path, chip):
 
 
 @pytest.mark.parametrize("chip", GENERATIONS)
-@pytest.mark.parametrize(("count", "cause"), [(2, "3 tasks, but 2 were announced"), (4, "before task 3 of 4|after 3 tasks, but 4"), (0, "0 tasks")])
+@pytest.mark.parametrize(
+    ("count", "cause"),
+    [(2, "3 tasks, but 2 were announced"), (4, "before task 3 of 4|after 3 tasks, but 4"), (0, "0 tasks")],
+)
 def test_the_task_count_is_checked(tmp_path, chip, count, cause):
     stream = streams_of(chip)[1]
     with pytest.raises(workbench.InputError, match=cause):
@@ -143,7 +145,7 @@ def test_slots_are_stored_and_read(tmp_path, chip):
     x, y = (Tensor(name, (1, 1, 1, 8), (64, 64, 64, 2)) for name in "xy")
     buffers = {3: Buffer("scratch", 2 * PAGE), 6: Buffer("input", PAGE, x), 7: Buffer("output", PAGE, y)}
     path = save_hwx(tmp_path / "model.hwx", chip, [add_fields()], tensors=[x, y], weights=b"w" * 64, buffers=buffers)
-    found = read_program(path, register_db.load()).container.buffers
+    found = read_program(path, shipped_db()).container.buffers
     assert found.pop(0).kind == "tasks"
     assert found == {1: Buffer("constants", 64), **buffers}
 
@@ -157,6 +159,6 @@ def test_the_slots_of_a_real_file_are_those_that_its_tasks_use(corpus):
 
 def test_the_converter_keeps_the_constants(corpus):
     names = ("programs/hwx/sigmoid.hwx", "networks/whole/sigmoid.ane")
-    first, second = (read_program(corpus / name, register_db.load()).constants() for name in names)
+    first, second = (read_program(corpus / name, shipped_db()).constants() for name in names)
     assert first == second
     assert len(first) == 128

@@ -2,6 +2,7 @@ import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from support.programs import shipped_db
 from support.runnable import OUT, SCRATCH, SIGMOID, B, activation, convolution, load, random, task
 
 import workbench
@@ -127,7 +128,7 @@ def test_the_layout_accounts_for_each_cores_size_in_every_dense_convolution(corp
     """The sizes are the compiler's. Equal sizes say nothing of the order inside a core."""
     laid_out = 0
     for path in [*corpus.glob("networks/h1[3-8]/*.bin"), *corpus.glob("programs/streams/*/*.bin")]:
-        operands = workbench.load(path, path.parent.name).operands
+        operands = workbench.load(path, path.parent.name, db=shipped_db()).operands
         is_plain = operands.op.name.is_("conv") & operands.weights.form.is_("dense") & (operands.op.paired.values == 0)
         for number in np.flatnonzero(is_plain).tolist():
             KernelLayout(operands, number)

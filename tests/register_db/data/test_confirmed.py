@@ -8,8 +8,8 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
+from support.programs import shipped_db
 
-import register_db
 import workbench
 
 GENERATIONS = ["h13", "h14", "h15", "h16", "h17", "h18"]
@@ -262,7 +262,7 @@ def models(corpus):
 def test_fields_agree_with_the_compiled_models(corpus, models, chip):
     wrong = []
     for path, implied in checks(corpus, models, chip):
-        tasks = workbench.load(path, chip=chip).tasks()
+        tasks = workbench.load(path, chip=chip, db=shipped_db()).tasks()
         for task, name, expected in implied:
             found = tasks[name].iloc[task] if name in tasks else pd.NA
             if pd.isna(found) or found != expected:
@@ -272,7 +272,7 @@ def test_fields_agree_with_the_compiled_models(corpus, models, chip):
 
 @pytest.mark.parametrize("chip", GENERATIONS)
 def test_every_confirmed_place_has_a_check(corpus, models, chip):
-    db = register_db.load()
+    db = shipped_db()
     confirmed = {
         placed.field.name
         for space in ("header", "task")

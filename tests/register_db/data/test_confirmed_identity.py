@@ -4,8 +4,8 @@ import re
 
 import pandas as pd
 import pytest
+from support.programs import shipped_db
 
-import register_db
 import workbench
 
 GENERATIONS = ["h13", "h14", "h15", "h16", "h17", "h18"]
@@ -22,17 +22,21 @@ TUNED = re.compile(r"header\.(cycles|task_size|\w*log_events)|tile_dst\.cache_hi
 
 @pytest.fixture(scope="module")
 def descriptor_fields():
-    return [field for field in register_db.load().fields.values() if field.space in ("header", "task")]
+    return [field for field in shipped_db().fields.values() if field.space in ("header", "task")]
 
 
 def written(corpus, chip, model):
-    (task,) = workbench.load(corpus / "programs/streams" / chip / f"{model}.bin", chip=chip).tasks().to_dict("records")
+    (task,) = (
+        workbench.load(corpus / "programs/streams" / chip / f"{model}.bin", chip=chip, db=shipped_db())
+        .tasks()
+        .to_dict("records")
+    )
     return {name: value for name, value in task.items() if "." in name and not pd.isna(value)}
 
 
 @pytest.mark.parametrize("chip", GENERATIONS)
 def test_the_promised_names_exist(chip):
-    layout = register_db.load().layout("task", chip)
+    layout = shipped_db().layout("task", chip)
     assert [name for name in EVERYWHERE if name not in layout.fields] == []
     assert {"common", "l2", "pe", "ne", "tile_src", "tile_dst", "kernel_dma"} <= set(layout.spans)
 
@@ -74,7 +78,7 @@ def test_defaults_are_what_h13_writes(corpus, model, blocks, chips):
         new = written(corpus, chip, model)
         assumed = {
             name: placed.place.default
-            for name, placed in register_db.load().layout("task", chip).fields.items()
+            for name, placed in shipped_db().layout("task", chip).fields.items()
             if name.startswith(blocks) and name in old and name not in new and placed.place.default is not None
         }
         if "ne" in blocks:

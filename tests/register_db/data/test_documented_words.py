@@ -9,6 +9,7 @@ programs.
 import struct
 
 import pytest
+from support.programs import shipped_db
 
 import workbench
 
@@ -173,7 +174,7 @@ STREAMS = {
 def test_fields_are_read_from_their_documented_bits(chip, tmp_path):
     path = tmp_path / "tasks.bin"
     path.write_bytes(struct.pack(f"<{len(STREAMS[chip])}I", *STREAMS[chip]))
-    tasks = workbench.load(path, chip=chip).tasks()
+    tasks = workbench.load(path, chip=chip, db=shipped_db()).tasks()
     assert {name: tasks[name].tolist() for name in IN_BOTH_TASKS} == IN_BOTH_TASKS
     expected = IN_THE_FIRST if chip == "h13" else IN_THE_FIRST | FROM_H14
     assert {name: tasks[name].iloc[0] for name in expected} == expected

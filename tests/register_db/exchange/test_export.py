@@ -36,6 +36,7 @@ def test_svd_is_valid_against_arms_schema(db, chip):
     schema.assertValid(etree.fromstring(export(db, "svd", chip, list(db.structures)).encode()))
 
 
+@pytest.mark.slow
 def test_another_parser_finds_our_fields_in_the_svd(db):
     device = SVDParser(etree.ElementTree(etree.fromstring(export(db, "svd", "t8103").encode()))).get_device()
     peripherals = {peripheral.name: peripheral for peripheral in device.get_peripherals()}

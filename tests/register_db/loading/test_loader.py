@@ -2,9 +2,12 @@
 
 import pytest
 from support.findings import BASE, beside, over, spot
+from support.svd import SVD
 
 import register_db
 from register_db import Database, DatabaseError
+from register_db.files.outlines import outline_of
+from register_db.loading import builder, folders
 
 
 def field(place, keys="", name="core.x", status="reported"):
@@ -171,3 +174,30 @@ def test_a_cache_that_cannot_be_written_does_no_harm(tmp_path, monkeypatch):
     (tmp_path / "file").touch()
     monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "file"))
     assert "core.mode" in beside("# Not seen before.\n" * 100).fields
+
+
+def test_only_the_space_that_is_edited_is_read(editor, tmp_path):
+    (tmp_path / "tiny.svd").write_text(SVD)
+    editor.import_svd(tmp_path / "tiny.svd")
+    for memory in (outline_of, builder._shared_partition, folders._from_texts):
+        memory.cache_clear()  # as in a new process
+    db = editor.promote("timer0.extra", addr=0, bits="31", why="Seen.").db
+    assert db.built.partitions["timer0"].built and not db.built.partitions["timer1"].built
+    assert not db.built.partitions["pe"].built
+
+
+@pytest.mark.parametrize(
+    ("change", "fault"),
+    [
+        ("[block.core]\nat = [{ addr = 0x108, size = 4 }]", "outside block core"),
+        (
+            '[block.other]\nspace = "task"\n[field.other.x]\nat = [{ addr = 0x100, bits = "0", status = "reported" }]',
+            "overlap",
+        ),
+        ('[block.other]\nspace = "uart"\n[field.other.x]\naliases = ["core.mode"]', "alias core.mode is taken"),
+    ],
+)
+def test_what_was_sound_is_checked_again_when_its_surroundings_change(change, fault):
+    over()
+    with pytest.raises(DatabaseError, match=fault):
+        over(change)

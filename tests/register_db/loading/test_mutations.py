@@ -81,6 +81,7 @@ def test_damaged_toml(text):
         use(db)
 
 
+@pytest.mark.slow
 @settings(max_examples=100)
 @given(damaged(SVD, r'(?<=>)[^<>\s][^<>]*(?=</)|(?<=From=")[^"]*', XML_TEXTS))
 def test_damaged_svd(tmp_path, text):

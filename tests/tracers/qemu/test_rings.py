@@ -3,6 +3,7 @@
 import struct
 
 import pytest
+from support.queues import database
 
 import register_db
 from tracers.qemu.rings import MAX_RING_BYTES, Rings
@@ -110,3 +111,16 @@ def test_an_absurd_size_gets_a_notice_and_a_bounded_read(tmp_path):
     guest.asked = 0
     guest.write(0x14, 2, region="card")
     assert 0 < guest.asked <= MAX_RING_BYTES
+
+
+@pytest.mark.parametrize("region", ["card", "8086:100e:bar0"])
+def test_a_device_with_no_size_has_offsets_from_its_bar(region):
+    declared = WIDE.replace("size = 0x100", f'regions = ["{region}"]').replace("addr = ", "addr = 0x380")
+    guest = Guest(database(declared.replace("0x10\n", "0x3810\n").replace("0x14\n", "0x3814\n")))
+    setup = [(False, 0, 0x100E_8086), (True, 0x10, 0xFFFF_FFFF), (False, 0x10, 0xFFFE_0000), (True, 0x10, 0x1002_0000)]
+    for is_write, register, value in setup:
+        guest.rings.regions.configure("pcie-mmcfg-mmio", is_write, 0x40_1000_8000 + register, 4, value)
+    name = "card" if region == "card" else "any"
+    for offset, value, width in ((0x3800, RAM, 8), (0x3808, 4, 4), (0x3814, 1, 4)):
+        found = guest.rings.write("first", name, 0x1002_0000 + offset, None, value, width)
+    assert [entries.data for entries in found] == [guest.memory[:24]]

@@ -97,7 +97,9 @@ def test_across_generations_the_layout_is_apart(mmio, tmp_path):
 
 
 def test_a_filter_that_leaves_nothing_says_so(mmio, pair):
-    assert "Nothing was compared" in mmio("diff", *pair, "--kind", "irq")[1]
+    for runs in (pair, (*pair, pair[0])):
+        status, out, _ = mmio("diff", *runs, "--kind", "irq")
+        assert status == 2 and out.startswith("Nothing was compared\n")
     assert "Nothing was compared" not in mmio("diff", pair[0], pair[0])[1]
 
 
@@ -106,15 +108,16 @@ def test_a_filter_that_leaves_nothing_says_so(mmio, pair):
 def test_notices_are_in_the_report_in_every_format(mmio, tmp_path, style, runs):
     line = "[cpu0] [0xfffffe0000001000] MMIO: W.4   0x500000000 (foo[0], offset 0x0) = 0x1\n"
     (log := tmp_path / "a.log").write_text(line + line[:60] + "\n" + line)
-    status, out, _ = mmio("diff", *[log] * runs, "--format", style, "--where", "value == 1")
-    assert status == 0
+    status, out, errors = mmio("diff", *[log] * runs, "--format", style, "--where", "value == 1")
+    assert status == 0 and bool(errors) == (style != "text")
     assert "line 2 looks like an event" in out and "that pass the filter are compared: value == 1" in out
 
 
 def test_one_side_without_a_readable_event_is_an_error(mmio, pair, tmp_path):
     (table := tmp_path / "t.csv").write_text("kind,addr,value\nW,0x10,0x8000 0000\n")
     (chatter := tmp_path / "boot.log").write_text("Booting\nDone\n")
-    for bad in (table, chatter):
+    (header := tmp_path / "header.log").write_text("# tracer: mmiotrace\nVERSION 20070824\n")
+    for bad in (table, chatter, header):
         for files in ((pair[0], bad), (bad, bad), (*pair, bad), (*pair, "--baseline", bad)):
             assert mmio("diff", *files)[:2] == (2, "")
 

@@ -7,12 +7,12 @@ from bisect import bisect_left
 from collections.abc import Callable, Iterable, Iterator
 
 import numpy as np
-import pyarrow.compute as pc
 from rapidfuzz.distance import Indel, Levenshtein
 
 from captures.arrays import Numbers, factorize, to_arrow, to_numpy
+from captures.lazy import pc
 
-__all__ = ["Aligner", "Refine", "mix", "pair_equal", "positions_in"]
+__all__ = ["Aligner", "Refine", "mix", "pair_equal", "positions_in", "rising"]
 
 Refine = Callable[[slice, slice], tuple[Numbers, Numbers]]
 """Pairs up rows of two stretches that have no equal tokens to offer, counting from the stretches' starts."""
@@ -88,7 +88,7 @@ def _unique_grams(tokens: Numbers) -> tuple[Numbers, Numbers]:
     return distinct[counts == 1], positions[first[counts == 1]]
 
 
-def _rising(numbers: list[int]) -> list[int]:
+def rising(numbers: list[int]) -> list[int]:
     """The positions of a longest rising subsequence."""
     tails: list[int] = []
     ends: list[int] = []
@@ -110,7 +110,7 @@ def _anchors(a: Numbers, b: Numbers) -> Iterator[tuple[int, int]]:
     order = np.argsort(at_a[in_a])
     rows_a, rows_b = at_a[in_a][order], at_b[in_b][order]
     if len(rows_a) and (np.diff(rows_b) < 0).any():
-        chain = _rising(rows_b.tolist())
+        chain = rising(rows_b.tolist())
         rows_a, rows_b = rows_a[chain], rows_b[chain]
     if not len(rows_a):
         return

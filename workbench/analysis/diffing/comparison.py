@@ -80,13 +80,20 @@ class Comparison:
             )
         if self.a.is_program != self.b.is_program:
             found.append("One is a program, so only tasks are compared.")
-        if not len(self.steps) and not len(self.task_pairs.state) and not self.loose_rows:
+        if self.is_void:
             found.append("Nothing was compared: the runs are empty, or nothing in them passes the filters.")
         if self.approximate:
             found.append("The runs are so unlike that the alignment is approximate: the count may be too high.")
         if self._table:
             found.append(f"Only the {self._table} that pass the filter are compared: {self.options.where}")
         return [*found, *self.events.notices, *self.tasks.notices]
+
+    @property
+    def is_void(self) -> bool:
+        """Whether nothing was compared, so that a length of 0 doesn't say that the runs are the same."""
+        has_constants = "constants" in self.options.kinds and len(self.a.task_set) and len(self.b.task_set)
+        compared = self.steps, self.events.background, self.task_pairs.state, self.loose_rows
+        return not has_constants and not any(map(len, compared))
 
     @property
     def approximate(self) -> bool:

@@ -70,7 +70,8 @@ def _ranks_among_equals(values: Numbers) -> Numbers:
     order = np.argsort(values, kind="stable")
     ranks = np.empty(len(values), np.uint64)
     in_order = values[order]
-    ranks[order] = np.arange(len(values)) - np.searchsorted(in_order, in_order)
+    rows = np.arange(len(values))
+    ranks[order] = rows - np.maximum.accumulate(rows * (in_order != np.roll(in_order, 1)))
     return ranks
 
 

@@ -86,6 +86,7 @@ class Matrix:
         self.columns = column_names(runs)
         self._diffs = [Comparison(runs[0], run, baseline, options) for run in runs[1:]]
         self.approximate = any(diff.approximate for diff in self._diffs)
+        self.is_void = all(diff.is_void for diff in self._diffs)
         compared = [self._diffs[0].a, *(diff.b for diff in self._diffs)]
         fields = TaskMatrix(compared, [diff.tasks for diff in self._diffs], options)
         self.rows: Sequence[MatrixRow] = _Rows(runs[0], fields, self._other_rows())

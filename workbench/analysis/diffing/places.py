@@ -55,10 +55,14 @@ class Place:
 
 
 class Places:
-    """Places by number. A framebuffer has millions, so those without a name are a shared `Place` and an offset."""
+    """Places by number. A framebuffer has millions, so those without a name are a shared `Place` and an offset.
+
+    `codes` gives each one's position in `shared`, and never falls.
+    """
 
     def __init__(self, shared: Sequence[Place], codes: Numbers, offsets: Numbers, by_stream: bool = True) -> None:
         self.shared, self.codes, self.offsets = shared, codes, offsets
+        self._counts = np.bincount(codes, minlength=len(shared))
         numbers = {stream: number for number, stream in enumerate(sorted({place.stream for place in shared}))}
         self.streams = self.column(lambda place: numbers[place.stream] * by_stream, np.min_scalar_type(len(numbers)))
         """Each one's stream."""
@@ -75,7 +79,7 @@ class Places:
 
     def column(self, figure: Callable[[Place], Any], dtype: Any) -> Numbers:
         """Something of each place that doesn't depend on its offset."""
-        return np.array([figure(place) for place in self.shared], dtype)[self.codes]
+        return np.repeat(np.array([figure(place) for place in self.shared], dtype), self._counts)
 
     def having(self, quality: Callable[[Place], object]) -> Mask:
         """Which places pass a test that doesn't depend on their offset."""

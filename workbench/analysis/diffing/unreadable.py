@@ -20,9 +20,9 @@ def _count(run: RunData) -> int:
 
 def check_readable(run: RunData) -> None:
     """Two logs of which nothing could be read would seem to be the same."""
-    if not run.is_program and _count(run) and not len(run.capture):
+    if not run.is_program and "account" in run.info.details and not len(run.capture):
         raise InputError(
-            f"none of its events could be read, so there is nothing to compare: {run.notices[0]}", run.name
+            f"none of its events could be read, so there is nothing to compare: {'; '.join(run.notices[:1])}", run.name
         )
 
 

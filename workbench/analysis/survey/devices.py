@@ -1,5 +1,6 @@
 """Which devices a run has, and which ranges were mapped and never touched."""
 
+from collections import Counter
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from typing import Any
 
@@ -8,8 +9,11 @@ from decoders.mmio.pci import Function
 __all__ = ["function_facts", "untouched_maps"]
 
 
-def function_facts(functions: Sequence[Function], regions: Collection[str]) -> list[dict[str, Any]]:
+def function_facts(
+    functions: Sequence[Function], regions: Collection[str], details: Sequence[Mapping[str, Any]]
+) -> list[dict[str, Any]]:
     """PCI functions as JSON holds them. `regions` are the log's own names for all that was accessed."""
+    maps = Counter(each["device"] for one in details for each in one.get("pci", {}).get("maps", ()))
     return [
         {
             "slot": function.slot,
@@ -24,6 +28,7 @@ def function_facts(functions: Sequence[Function], regions: Collection[str]) -> l
                     "size": bar.size,
                     "device": bar.device,
                     "regions": list(bar.regions),
+                    "maps": maps[bar.device],
                     "touched": bool(bar.regions) or bar.device in regions,
                 }
                 for bar in function.bars

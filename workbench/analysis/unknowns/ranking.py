@@ -35,7 +35,7 @@ __all__ = ["FEW_VALUES", "Preview", "Ranking", "UnknownBits", "bit_groups", "chi
 MAX_RANKED_WORDS = 10_000
 KEPT_VALUES = 64
 _SHOWN_VALUES = 8
-FEW_VALUES = 6
+FEW_VALUES = _SHOWN_VALUES
 """A device's or a message's word with no more values than this is shown whole."""
 _LISTED_SPACES = 20
 _LONGEST_GAP = 3

@@ -34,6 +34,8 @@ def diff_json(diff: Comparison, aside: bool = False) -> Iterator[str]:
     first = diff.first()
     summary = {
         "changes": len(diff),
+        "probable_noise": diff.probable_noise_count(),
+        "nothing_compared": diff.is_void,
         "approximate": diff.approximate,
         "first": first and _row(first),
         "blocks": diff.counts_by_block(),
@@ -61,6 +63,7 @@ def matrix_json(matrix: Matrix) -> Iterator[str]:
             "runs": runs,
             "database_revision": matrix.runs[0].db.revision,
             "approximate": matrix.approximate,
+            "nothing_compared": matrix.is_void,
             "notices": matrix.notices,
         },
         {"rows": rows},

@@ -33,13 +33,17 @@ def _first(row: Change) -> str:
     return ": ".join(filter(None, ("First divergence", where, f"{what} {how}")))
 
 
+def _all_alike(result: Comparison | Matrix) -> str:
+    return "Nothing was compared" if result.is_void else "No differences"
+
+
 def _summary(diff: Comparison) -> Iterator[Section]:
     runs = [("A", diff.a), ("B", diff.b), *([("Baseline", diff.baseline)] if diff.baseline else [])]
     lines = [f"{side}: {run.name} ({headline(run)})" for side, run in runs]
     counts = diff.counts_by_block()
     totals = {change: sum(each[change] for each in counts.values()) for change in SIGNS}
     parts = ", ".join(f"{count:,} {change}" for change, count in totals.items() if count)
-    title = f"{count_of(len(diff), 'difference')}: {parts}" if diff else "No differences"
+    title = f"{count_of(len(diff), 'difference')}: {parts}" if diff else _all_alike(diff)
     if probable := diff.probable_noise_count():
         title += f" ({probable:,} probable noise)"
     lines += diff.notices
@@ -158,5 +162,5 @@ def matrix_sections(matrix: Matrix, limit: int | None = DEFAULT_LIMIT) -> Iterat
         for row in matrix.rows[:limit]
     ]
     more = [f"{len(matrix) - len(rows):,} more; --all shows them."] if len(rows) < len(matrix) else []
-    title = f"{count_of(len(matrix), 'difference')} over {len(matrix.runs)} runs" if matrix else "No differences"
+    title = f"{count_of(len(matrix), 'difference')} over {len(matrix.runs)} runs" if matrix else _all_alike(matrix)
     yield Section(title, lines, ("where", "name", *matrix.columns), rows, more)

@@ -37,6 +37,7 @@ TABS = {
     "Info": Tab("7", "Info", "info"),
     "Layers": Tab("8", "Lay", "ane.layers", _NO_TASKS),
     "Messages": Tab("9", "Msgs", "messages", "No known queue has messages here; `mmio db queue` declares one"),
+    "Survey": Tab("0", "Surv", "survey", "A program has no accesses to survey"),
 }
 
 

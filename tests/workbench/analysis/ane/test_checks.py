@@ -4,9 +4,9 @@ import json
 import struct
 
 import pytest
+from support.programs import shipped_db
 from support.runnable import CHAINED, OUT, SCRATCH, A, convolution, l2, task
 
-import register_db
 import workbench
 from decoders.ane.container import Buffer, Tensor
 from decoders.ane.hwx import build_hwx
@@ -27,7 +27,7 @@ def sound():
 
 
 def save(folder, chip, tasks):
-    db, built = register_db.load(), []
+    db, built = shipped_db(), []
     for number, (fields, slots) in enumerate(tasks):
         fields = {
             "common.dma_sources": "first",
@@ -84,7 +84,7 @@ def replaced(number, made):
     ],
 )
 def test_a_planted_fault_is_caught(tmp_path, chip, tasks, expected):
-    faults = workbench.check(save(tmp_path, chip, tasks)).faults
+    faults = workbench.check(save(tmp_path, chip, tasks), db=shipped_db()).faults
     if expected is None:
         assert faults == []
     else:

@@ -30,7 +30,7 @@ def element_wise(corpus, kinds=("/binary_", "/unary_")):
     return rows
 
 
-@pytest.mark.parametrize("kinds", [("/binary_", "/unary_"), ("/binary_",)])
+@pytest.mark.parametrize("kinds", [("/binary_", "/unary_"), pytest.param(("/binary_",), marks=pytest.mark.slow)])
 def test_true_places_are_among_the_best_and_ties_are_reported(corpus, tmp_path, kinds):
     table = write_table(tmp_path, element_wise(corpus, kinds))
     found = infer(table, database_without_fields(tmp_path / "bare"))
@@ -57,6 +57,7 @@ def test_fields_of_one_generation_are_found_on_the_others(corpus, tmp_path):
     }
 
 
+@pytest.mark.slow
 def test_the_generations_bear_each_other_out(corpus, tmp_path):
     rows = [{"file": row["file"], "chip": row["chip"]} for row in element_wise(corpus)]
     found = infer(write_table(tmp_path, rows), from_chip="h14")

@@ -44,6 +44,7 @@ def test_each_planted_field_is_found_alone_at_its_lowest_bit(tmp_path, seed):
     assert {"label": "unused", "chip": "h16", "reason": "no bits encode it"} in found.attrs["unfound"]
 
 
+@pytest.mark.slow
 def test_shuffled_labels_find_nothing(tmp_path):
     rows = sweep(tmp_path, 3)
     for seed in range(5):

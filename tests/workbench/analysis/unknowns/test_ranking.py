@@ -94,10 +94,10 @@ def test_a_space_that_no_file_has_is_not_reported_as_fully_named(tmp_path):
 
 def test_reads_and_writes_are_apart_and_a_word_with_few_values_is_whole():
     events = [write(0, value) for value in (0x80000001, 0x100, 0x100)] + [read(0, 0x1000)]
-    events += [write(4, n << 24 | n) for n in range(1, 8)]
+    events += [write(4, n << 24 | n) for n in range(1, 10)]
     assert [(row.addr, row.access, row.bits, row.values[:2]) for row in rank_bits([run_of(events)]).rows] == [
-        (4, "write", "2:0", ((1, 1), (2, 1))),
-        (4, "write", "26:24", ((1, 1), (2, 1))),
+        (4, "write", "3:0", ((1, 1), (2, 1))),
+        (4, "write", "27:24", ((1, 1), (2, 1))),
         (0, "write", "31:0", ((0x100, 2), (0x80000001, 1))),
         (0, "read", "31:0", ((0x1000, 1),)),
     ]

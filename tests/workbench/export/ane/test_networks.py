@@ -12,6 +12,7 @@ import numpy as np
 import onnx
 import pytest
 from onnx.reference import ReferenceEvaluator
+from support.programs import shipped_db
 from support.runnable import CHAINED, OUT, SCRATCH, SIGMOID, A, B, activation, convolution, l2, load, random, task
 
 import workbench
@@ -132,7 +133,7 @@ def test_every_real_program_gives_valid_onnx_of_standard_operators(corpus, tmp_p
         for row in csv.DictReader((corpus / f"{name}.csv").read_text().splitlines())
     ]
     for row in rows:
-        model = checked(workbench.load(corpus / row["file"], chip=row["chip"]), tmp_path / "a.onnx")
+        model = checked(workbench.load(corpus / row["file"], chip=row["chip"], db=shipped_db()), tmp_path / "a.onnx")
         assert {node.op_type for node in model.graph.node if node.domain} <= {"Activation"}, row["file"]
 
 

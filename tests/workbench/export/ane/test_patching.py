@@ -8,7 +8,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from support import runnable
-from support.programs import GENERATIONS, add_fields, save_hwx, stream_of
+from support.programs import GENERATIONS, add_fields, save_hwx, shipped_db, stream_of
 
 import register_db
 import workbench
@@ -21,7 +21,9 @@ WEIGHTS = bytes(range(1, 129))
 
 
 def words_of(path, chip=None):
-    writes = workbench.load(path, chip).arrow("writes", ["task", "addr", "value"]).read_all().to_pylist()
+    writes = (
+        workbench.load(path, chip, db=shipped_db()).arrow("writes", ["task", "addr", "value"]).read_all().to_pylist()
+    )
     return {(write["task"], write["addr"]): write["value"] for write in writes}
 
 
@@ -34,7 +36,8 @@ def program(tmp_path):
 def programs(tmp_path_factory):
     folder = tmp_path_factory.mktemp("programs")
     return {
-        chip: workbench.load(save_hwx(folder / f"{chip}.hwx", chip, TASKS, weights=WEIGHTS)) for chip in GENERATIONS
+        chip: workbench.load(save_hwx(folder / f"{chip}.hwx", chip, TASKS, weights=WEIGHTS), db=shipped_db())
+        for chip in GENERATIONS
     }
 
 
@@ -44,7 +47,7 @@ def test_a_named_value_changes_its_two_bits_of_the_file_and_says_so(program, mmi
     assert (status, out.split("\n")[1].split()) == (0, ["task", "1", "pe.op", "add", "->", "min"])
     assert program.read_bytes() == before
     assert [a ^ b for a, b in zip(before, output.read_bytes(), strict=True) if a != b] == [3 << 2]
-    assert workbench.load(output).tasks()["pe.op"].tolist() == ["add", "min", "add"]
+    assert workbench.load(output, db=shipped_db()).tasks()["pe.op"].tolist() == ["add", "min", "add"]
 
 
 @pytest.mark.parametrize(
@@ -75,7 +78,7 @@ def test_an_edit_changes_that_field_alone(programs, chip, task, data):
     old, new = before.pop((task, placed.addr), None), after.pop((task, placed.addr))
     assert before == after
     assert new >> placed.place.lsb & (1 << placed.place.width) - 1 == raw
-    assert workbench.load(output).program.constants() == WEIGHTS
+    assert workbench.load(output, db=shipped_db()).program.constants() == WEIGHTS
     if old is not None:
         original, patched = (np.fromfile(path, np.uint8) for path in (run.name, output))
         assert int(np.unpackbits(original ^ patched).sum()) == (old ^ new).bit_count()

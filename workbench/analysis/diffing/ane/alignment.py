@@ -1,6 +1,5 @@
 """Pairing two runs' tasks: by their networks' graphs where those can be made, and otherwise in sequence."""
 
-from bisect import bisect_left
 from collections.abc import Iterable, Iterator, Sequence, Set
 from functools import cached_property
 from itertools import product
@@ -11,6 +10,7 @@ import numpy as np
 from captures.arrays import Mask, Numbers
 from workbench.analysis.ane.layers.graph import find_layers
 from workbench.analysis.ane.layers.model import Layer, Slice
+from workbench.analysis.diffing.align import rising
 from workbench.analysis.diffing.ane.layer_matching import identity, match_layers
 from workbench.analysis.diffing.ane.sequence import TaskSequences, inverse, most_voted
 from workbench.core.run import RunData
@@ -22,18 +22,10 @@ _MOST_TASKS = 50_000
 """Layers cost five times as much as the rest of a diff, and no network comes near this."""
 
 
-def out_of_order(places: Sequence[int]) -> Mask:
+def out_of_order(places: list[int]) -> Mask:
     """The fewest of some distinct numbers without which the rest rise."""
-    tails: list[int] = []
-    ends: list[int] = []
-    previous = []
-    for row, place in enumerate(places):
-        length = bisect_left(tails, place)
-        previous.append(ends[length - 1] if length else -1)
-        tails[length : length + 1], ends[length : length + 1] = [place], [row]
-    moved, row = np.ones(len(places), np.bool_), ends[-1] if ends else -1
-    while row >= 0:
-        moved[row], row = False, previous[row]
+    moved = np.ones(len(places), np.bool_)
+    moved[rising(places) if places else []] = False
     return moved
 
 
@@ -104,7 +96,9 @@ class Alignment:
         equal = tasks[sequences.tokens[0][tasks] == sequences.tokens[1][self.partner[tasks]]]
         streams = [run.task_set.stream for run in self._runs]
         sides = zip(streams, self._chosen, (equal, self.partner[equal]), strict=True)
-        in_a, in_b = (set(stream[np.setdiff1d(chosen, same)].tolist()) for stream, chosen, same in sides)
+        in_a, in_b = (
+            set(stream[np.setdiff1d(chosen, same, assume_unique=True)].tolist()) for stream, chosen, same in sides
+        )
         if not in_a and not in_b:
             return []
         paired = most_voted(zip(streams[0][tasks].tolist(), streams[1][self.partner[tasks]].tolist(), strict=True))
@@ -119,7 +113,7 @@ class Alignment:
         by_stream: list[dict[int, list[Layer]]] = [{}, {}]
         for run, chosen, found in zip(self._runs, self._chosen, by_stream, strict=True):
             network = find_layers(run)
-            for number in np.unique(network.layer_of_task[chosen]).tolist():
+            for number in sorted(set(network.layer_of_task[chosen].tolist())):
                 found.setdefault(network.layers[number].stream, []).append(network.layers[number])
         # As for sequences, the side that goes first is chosen by content.
         order = slice(None, None, -1 if sequences.swapped else 1)

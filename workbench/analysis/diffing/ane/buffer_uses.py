@@ -15,7 +15,6 @@ from workbench.analysis.diffing.ane.differences import Difference, TaskPairs
 from workbench.analysis.diffing.ane.layer_matching import ORDERLESS
 from workbench.analysis.diffing.ane.sequence import most_voted
 from workbench.analysis.diffing.ane.task_items import Item, Reading
-from workbench.core.field_names import elements_named
 from workbench.core.run import RunData
 
 __all__ = ["BufferUses", "Use", "from_buffer_start", "names_a_buffer"]
@@ -106,7 +105,7 @@ class BufferUses:
         """The uses that go against the matching, even where the slots' numbers are equal."""
         a, b = self._runs
         for role, name in _BASES.items():
-            addr = next((placed.addr for placed in elements_named(a.db, a.chip, name, (TASK,))), None)
+            addr = next((placed.addr for placed in a.operands.fields.places(name)), None)
             read, block = partial(_slots, role), name.partition(".")[0]
             item = Item(f"{name} (slot)", TASK, addr, block, read(a), read(b), read, note="another buffer")
             yield Difference(item, None, self._unmatched[role])
@@ -140,7 +139,7 @@ class BufferUses:
         masks = []
         for run, reading in zip(self._runs, (item.a, item.b), strict=True):
             framing = run.task_set.framing
-            plain = [t for t in np.unique(reading.keys).tolist() if t == framing.tag_of_slot(framing.slot_in_tag(t))]
+            plain = [t for t in set(reading.keys.tolist()) if t == framing.tag_of_slot(framing.slot_in_tag(t))]
             masks.append(np.isin(reading.keys, plain))
         return self._pairs.both(*masks)
 

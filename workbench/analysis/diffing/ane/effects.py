@@ -2,8 +2,8 @@
 
 import operator
 from collections.abc import Iterable
-from fnmatch import filter as matching
-from functools import reduce
+from fnmatch import fnmatchcase
+from functools import lru_cache, reduce
 from typing import NamedTuple
 
 import numpy as np
@@ -12,7 +12,6 @@ from captures.arrays import Mask, Numbers
 from register_db import Field, Placed
 from register_db.errors import did_you_mean
 from register_db.model.definitions import DESCRIPTOR_SPACES
-from workbench.core.field_names import elements_named
 from workbench.core.run import RunData
 from workbench.where.syntax import Joined, Node, Not, Test, parse
 from workbench.where.tokens import FilterError
@@ -20,6 +19,7 @@ from workbench.where.tokens import FilterError
 __all__ = ["Effects"]
 
 _ORDERINGS = {"<": operator.lt, "<=": operator.le, ">": operator.gt, ">=": operator.ge}
+_WILDCARDS = frozenset("*?[")
 _TESTS = ("true", "==", "!=", "in", "not in", *_ORDERINGS)
 
 
@@ -37,6 +37,12 @@ def _joined(op: str, parts: list[_Truth]) -> _Truth | None:
     return _Truth(holds.all(0), fails.any(0)) if op == "and" else _Truth(holds.any(0), fails.all(0))
 
 
+@lru_cache(maxsize=1 << 14)
+def _matches(name: str, patterns: tuple[str, ...]) -> bool:
+    # Compiling every plain name as a pattern would take as long as the rest of a small diff.
+    return name in patterns or any(fnmatchcase(name, each) for each in patterns if not _WILDCARDS.isdisjoint(each))
+
+
 class Effects:
     """One run's tasks against the database's conditions.
 
@@ -49,27 +55,20 @@ class Effects:
         self._nowhere = np.zeros(len(run.task_set), np.bool_)
         self.fails: dict[str, Mask] = {}
         """For each entry, the tasks that are known not to meet its condition."""
-        self._entries: dict[str, list[str]] = {}
         self.faults: list[str] = []
         """Why some entries could not be used."""
-        self._fields = {
-            name: field
-            for field in run.db.fields.values()
-            if field.space in DESCRIPTOR_SPACES
-            for name in (field.name, *field.aliases)
-        }
         for entry in run.db.applies.values():
             try:
                 if entry.status != "rejected" and (truth := self._truth(entry.when, parse(entry.when))):
                     self.fails[entry.name] = truth.fails
-                    for name in (name for pattern in entry.fields for name in matching(self._fields, pattern)):
-                        self._entries.setdefault(self._fields[name].name, []).append(entry.name)
             except FilterError as error:
                 self.faults.append(f"applies.{entry.name} in {entry.file} is not used: {error.cause}")
 
     def unused(self, field: Field) -> Mask:
         """The tasks on which a field is known to have no effect."""
-        return reduce(np.logical_or, (self.fails[entry] for entry in self._entries.get(field.name, ())), self._nowhere)
+        entries, names = self._run.db.applies, (field.name, *field.aliases)
+        found = (fails for name, fails in self.fails.items() if any(_matches(n, entries[name].fields) for n in names))
+        return reduce(np.logical_or, found, self._nowhere)
 
     def _truth(self, text: str, node: Node) -> _Truth | None:
         """None for tests of fields that the chip lacks, which drop out of the `and` or `or` around them."""
@@ -79,14 +78,15 @@ class Effects:
         if isinstance(node, Joined):
             return _joined(node.op, [truth for part in node.parts if (truth := self._truth(text, part))])
         self._check(text, node)
-        elements = elements_named(self._run.db, self._run.chip, node.name.text, DESCRIPTOR_SPACES)
+        elements = self._run.operands.fields.places(node.name.text)
         return _joined("or", [self._test(node, placed) for placed in elements])
 
     def _check(self, text: str, test: Test) -> None:
         """A misspelt name would fail on every task, and so hide every change."""
         name = test.name.text.partition("[")[0]
-        if (field := self._fields.get(name)) is None:
-            raise FilterError(f"tasks have no field {name}{did_you_mean(name, self._fields)}", text, test.name.start)
+        db = self._run.db
+        if (field := db.find(name)) is None or field.space not in DESCRIPTOR_SPACES:
+            raise FilterError(f"tasks have no field {name}{did_you_mean(name, db.fields)}", text, test.name.start)
         if test.op not in _TESTS or test.bits is not None or test.ranges or field.type in ("fp16", "fp32"):
             raise FilterError("a condition compares whole-number fields with numbers or names", text, test.name.start)
         known = {name for place in field.places for name in (*place.values, *place.value_aliases)}

@@ -61,7 +61,7 @@ class Plan:
 
     def __init__(self, run: RunData, tasks: Numbers) -> None:
         network = find_layers(run) if len(tasks) else Network([], tasks)
-        self.layers = {n: network.layers[n] for n in np.unique(network.layer_of_task[tasks]).tolist()}
+        self.layers = {n: network.layers[n] for n in sorted(set(network.layer_of_task[tasks].tolist()))}
         self.tasks = [task for layer in self.layers.values() for task in layer.tasks]
         self.run = run
 

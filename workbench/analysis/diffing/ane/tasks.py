@@ -44,7 +44,7 @@ def _chosen(runs: tuple[RunData, RunData], options: Options) -> Iterator[Numbers
 def _side_by_side(partner: Numbers, chosen_a: Numbers, chosen_b: Numbers) -> TaskPairs:
     """A's tasks in order. One that only B has goes before the first whose partner follows it."""
     task_b = partner[chosen_a]
-    added = np.setdiff1d(chosen_b, task_b)
+    added = np.setdiff1d(chosen_b, task_b[task_b >= 0], assume_unique=True)
     slots = np.searchsorted(np.maximum.accumulate(task_b), added)
     task_a, task_b = np.insert(chosen_a, slots, -1), np.insert(task_b, slots, added)
     return TaskPairs(task_a, task_b, np.where(task_a < 0, ADDED, np.where(task_b < 0, REMOVED, EQUAL)).astype(np.int8))

@@ -4,6 +4,7 @@ import csv
 import re
 
 import pytest
+from support.programs import shipped_db
 
 import workbench
 from workbench.analysis.ane.dataflow import dataflow_totals, layer_dataflow_table
@@ -63,7 +64,7 @@ def rows_of(path):
 @pytest.fixture(scope="module")
 def networks(corpus):
     rows = rows_of(corpus / "networks.csv")
-    return [(row, workbench.load(corpus / row["file"], chip=row["chip"])) for row in rows]
+    return [(row, workbench.load(corpus / row["file"], chip=row["chip"], db=shipped_db())) for row in rows]
 
 
 def name_of(row):
@@ -109,7 +110,10 @@ def test_the_programs_inputs_and_outputs_are_the_listed_tensors(networks, corpus
         return [size for size in map(int, str(shape).partition(":")[0].split("x")) if size > 1]
 
     programs = [row for row in rows_of(corpus / "programs.csv") if "streams/" in row["file"]]
-    cases = [*networks, *((row, workbench.load(corpus / row["file"], chip=row["chip"])) for row in programs)]
+    cases = [
+        *networks,
+        *((row, workbench.load(corpus / row["file"], chip=row["chip"], db=shipped_db())) for row in programs),
+    ]
     checked = 0
     for row, run in cases:
         if row["tensors"]:
