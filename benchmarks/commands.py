@@ -82,7 +82,7 @@ def _tasks(folder: Path, count: int) -> None:
         else:
             write_program(path, chip, count)
         stream.write_bytes(workbench.load(path).program.stream.data)  # type: ignore[union-attr]
-        plain = [sys.executable, "-c", _PRINT_WORDS, stream, chip, str(workbench.load(path).task_set.sizes[0])]
+        plain = [sys.executable, "-c", _PRINT_WORDS, str(stream), chip, str(workbench.load(path).task_set.sizes[0])]
         what = "ResNet-50" if _NETWORKS.is_dir() else "generated, since the corpus is absent"
         _compare(f"{chip}, {what}", ["decode", path], plain, 1.5, 3)
 

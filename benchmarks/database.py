@@ -51,19 +51,8 @@ def _after_import(scratch: Path, scale: float) -> None:
     report(f"importing an SVD of {400 * peripherals:,} fields", f"{imported.seconds:.1f} s")
 
     def promote(folder: str, number: int) -> float:
-        place = [
-            "--space",
-            "p0",
-            "--addr",
-            hex(4 * number),
-            "--bits",
-            "3",
-            "--why",
-            "A test.",
-            "--db",
-            scratch / folder,
-        ]
-        return run_command([MMIO, "db", "promote", f"p0.found{number}", *place]).seconds
+        place = ["--space", "p0", "--addr", hex(4 * number), "--bits", "3", "--why", "A test."]
+        return run_command([MMIO, "db", "promote", f"p0.found{number}", *place, "--db", scratch / folder]).seconds
 
     empty, large = map(min, zip(*((promote(f"empty{n}", n), promote("large", n)) for n in range(5)), strict=True))
     figure = f"{large:.2f} s, {large / empty:.2f} times one in an empty folder"

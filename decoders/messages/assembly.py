@@ -41,7 +41,8 @@ class Accesses(NamedTuple):
 
     def signals(self, addr: int, signal: Signal) -> Mask:
         """Which of them give a signal at an address."""
-        return (self.offset == np.uint64(addr)) & (self.value & np.uint64(signal.mask) == np.uint64(signal.value))
+        has_value: Mask = self.value & np.uint64(signal.mask) == np.uint64(signal.value)
+        return np.equal(self.offset, np.uint64(addr)) & has_value
 
 
 class Contents(NamedTuple):

@@ -161,7 +161,8 @@ class _Bits(Construct):  # type: ignore[misc]
 
     def _build(self, value: Value | None, stream: BinaryIO, context: Any, path: str) -> Value | None:
         placed = self._placed
-        value = context._params.get("values", {}).pop(placed.name, value)
+        given: dict[str, Value | None] = context._params.get("values", {})
+        value = given.pop(placed.name, value)
         if value is not None:
             stream.seek(placed.addr)
             old = int.from_bytes(stream.read(size := byte_range(placed)[1] - placed.addr), "little")
@@ -188,7 +189,8 @@ class _Payload(Construct):  # type: ignore[misc]
         return value
 
     def _build(self, value: bytes | None, stream: BinaryIO, context: Any, path: str) -> bytes | None:
-        value = context._params.get("values", {}).pop(self._part.payload_name, value)
+        given: dict[str, bytes | None] = context._params.get("values", {})
+        value = given.pop(self._part.payload_name, value)
         if value:
             stream.seek(self._part.payload_range(0)[0])
             stream.write(value)

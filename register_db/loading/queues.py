@@ -155,8 +155,9 @@ def _window(entry: Entry) -> RegisterWindow:
     doorbell = _signal(entry, "doorbell")
     if window is None or doorbell is None:
         raise entry.fail(f"{'doorbell' if window else 'window'} is missing")
-    answer = (_address(reply, "addr"), _size(reply, "size")) if reply else (None, 0)
-    return RegisterWindow(_address(window, "addr"), _size(window, "size"), doorbell, *answer, _signal(entry, "done"))
+    reply_addr, reply_size = (_address(reply, "addr"), _size(reply, "size")) if reply else (None, 0)
+    addr, size = _address(window, "addr"), _size(window, "size")
+    return RegisterWindow(addr, size, doorbell, reply_addr, reply_size, _signal(entry, "done"))
 
 
 def _pair(entry: Entry) -> WordPair:

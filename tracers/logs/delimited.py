@@ -150,7 +150,7 @@ def _starts_with_letter(lines: pa.Array) -> Mask:
     """Or with a digit. It says anything of an empty line."""
     bounds, text = _parts(lines)
     first = text.take(bounds[:-1], mode="clip") if len(text) else np.zeros(len(lines), np.uint8)
-    return (first >= ord("0")) & (first <= ord("z")) & (first != ord("`"))
+    return (first >= ord("0")) & (first <= ord("z")) & np.not_equal(first, ord("`"))
 
 
 def _may_go_on(lines: deque[Line]) -> bool:

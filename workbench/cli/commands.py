@@ -99,4 +99,5 @@ class Commands(_GroupedHelp):
     headings = COMMANDS
 
     def __init__(self, **settings: Any) -> None:
-        super().__init__(**settings | {"commands": _OnDemand()})
+        settings["commands"] = _OnDemand()
+        super().__init__(**settings)

@@ -69,7 +69,7 @@ def _held(run: RunData, event: dict[str, Any]) -> str:
     if len(messages) != 1:
         return " ".join(message.kind.name for message in messages[:8]) + " ..." * (len(messages) > 8)
     name = messages[0].kind.name
-    return f"{name}  " * (name != event["name"]) + message_detail(messages[0], nonzero=True, words=False)
+    return ("" if name == event["name"] else f"{name}  ") + message_detail(messages[0], nonzero=True, words=False)
 
 
 def _other(run: RunData, event: dict[str, Any]) -> tuple[str, str, str, str, list[str]]:

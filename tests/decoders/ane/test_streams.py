@@ -1,4 +1,4 @@
-"""Containers with several task streams, their counts and their slots. The files are packed here, apart from build_hwx."""
+"""Containers with several task streams, their counts and their slots. They are packed apart from build_hwx."""
 
 import struct
 

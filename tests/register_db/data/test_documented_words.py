@@ -1,9 +1,9 @@
 """Task words written out from the documented bit positions, with no help from the database or our builders.
 
 The positions are those of hwx_dump/h13_register_map.md to h18_register_map.md in freedomtan's coreml_to_ane_hwx, at
-ce54664. Where the maps contradict themselves, docs/reference/neural-engine.md decides. No two fields have the same values, so no
-two can change places unnoticed; that takes two tasks, as some fields have only two bits. The tasks make no sense as
-programs.
+ce54664. Where the maps contradict themselves, docs/reference/neural-engine.md decides. No two fields have the same
+values, so no two can change places unnoticed; that takes two tasks, as some fields have only two bits. The tasks make
+no sense as programs.
 """
 
 import struct

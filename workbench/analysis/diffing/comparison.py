@@ -92,8 +92,8 @@ class Comparison:
     def is_void(self) -> bool:
         """Whether nothing was compared, so that a length of 0 doesn't say that the runs are the same."""
         has_constants = "constants" in self.options.kinds and len(self.a.task_set) and len(self.b.task_set)
-        compared = self.steps, self.events.background, self.task_pairs.state, self.loose_rows
-        return not has_constants and not any(map(len, compared))
+        compared = len(self.steps), len(self.events.background), len(self.task_pairs.state), len(self.loose_rows)
+        return not has_constants and not any(compared)
 
     @property
     def approximate(self) -> bool:

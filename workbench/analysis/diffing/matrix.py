@@ -140,6 +140,6 @@ def _keyed(diff: Comparison) -> Iterator[tuple[tuple[object, ...], Change]]:
             repeats[key] += 1
             yield (*key, repeats[key]), row
     for row in diff.loose_rows:
-        key = (row.kind, row.addr, row.a, row.name)
-        repeats[key] += 1
-        yield (*key, repeats[key]), row
+        content = (row.kind, row.addr, row.a, row.name)
+        repeats[content] += 1
+        yield (*content, repeats[content]), row

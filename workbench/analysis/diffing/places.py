@@ -71,7 +71,7 @@ class Places:
         return len(self.codes)
 
     def __getitem__(self, number: int) -> Place:
-        place = self.shared[self.codes[number]]
+        place = self.shared[int(self.codes[number])]
         if not place.is_pool:
             return place
         targets = {side: target.at(int(self.offsets[number])) for side, target in place.targets.items()}

@@ -27,7 +27,7 @@ _EVIDENCE_SAMPLES = 8
 
 
 class Suggestion(NamedTuple):
-    """Bits that encode a label. A number is `(bits + bias) * scale`. The columns are described in docs/guides/inference.md."""
+    """Bits that encode a label. A number is `(bits + bias) * scale`. See docs/guides/inference.md."""
 
     label: str
     space: str

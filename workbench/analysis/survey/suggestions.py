@@ -42,7 +42,7 @@ def suggested_queues(survey: Survey) -> list[QueueSuggestion]:
     for box in survey.mailboxes:
         (space, doorbell), (window_space, start) = _place(survey, box.doorbell), _place(survey, int(box.window[0]))
         signal = {"addr": doorbell} | ({} if box.value is None else {"value": box.value})
-        keys = {"space": space, "doorbell": signal, "window": {"addr": start, "size": box.size}}
+        keys: dict[str, Any] = {"space": space, "doorbell": signal, "window": {"addr": start, "size": box.size}}
         value = "" if box.value is None else f"={box.value:#x}" if box.value > 9 else f"={box.value}"
         options = f"--doorbell {doorbell:#x}{value} --window {start:#x}+{box.size:#x}"
         evidence = f"{box.bursts} bursts of writes end at {doorbell:#x}"
@@ -96,16 +96,19 @@ def promote_register(
     """
     editor, (first, seq) = Editor(db, author), survey.first_event(register)
     events = {run.name: seq if number == first else None for number, run in enumerate(survey.runs)}
-    cited = {"evidence": [Evidence.of(file, event) for file, event in events.items() if os.path.isfile(file)]}
+    cited: dict[str, Any] = {
+        "evidence": [Evidence.of(file, event) for file, event in events.items() if os.path.isfile(file)]
+    }
     if "." not in name:
         queue = next((each for each in suggested_queues(survey) if each.register == register), None)
         if queue is None:
             cause = f"no queue is suggested at {survey.trace.label(register)}; a register's name is block.name"
             raise InputError(cause, place="promote")
-        return editor.queue(name, **({"why": f"Surveyed: {queue.evidence}."} | cited | queue.keys | options))
+        cited["why"] = f"Surveyed: {queue.evidence}."
+        return editor.queue(name, **cited | queue.keys | options)
     row = survey.table.slice(register, 1).to_pylist()[0]
     seen = [f"{role} ({why})" for role, why in zip(row["roles"].split(), row["evidence"].split("; "), strict=False)]
     why = f"Surveyed: {', '.join(seen) or 'no role found'}; reads {row['reads']}, writes {row['writes']}."
     chip = survey.runs[0].chip
-    given = {"why": why, "chip": chip.name.replace("|", " ") if chip else None}
+    given: dict[str, Any] = {"why": why, "chip": chip.name.replace("|", " ") if chip else None}
     return editor.promote(name, **(given | cited | _register_keys(survey, register, row) | options))

@@ -107,7 +107,8 @@ class Survey:
     def table(self) -> pa.Table:
         """One row a register, by device and offset."""
         size, places = len(self.trace.places), self.trace.places
-        element, names = np.full(size, -1), []
+        element = np.full(size, -1)
+        names: list[str] = []
         for array in self.arrays:
             for copies in array.members:
                 element[copies] = len(names) + np.arange(array.elements)

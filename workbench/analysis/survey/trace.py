@@ -91,7 +91,7 @@ class Trace:
     def beside(self, rows: Numbers, distance: Numbers | int) -> tuple[Numbers, Mask]:
         """The accesses to the same device that come so many after some others, and which of them exist."""
         wanted = (rows if self._by_device is None else self._by_device[1][rows]) + distance
-        inside = np.clip(wanted, 0, len(self.register) - 1)
+        inside: Numbers = np.clip(wanted, 0, len(self.register) - 1)
         found = inside if self._by_device is None else self._by_device[0][inside]
         return found, (inside == wanted) & (self.device[self.register[found]] == self.device[self.register[rows]])
 

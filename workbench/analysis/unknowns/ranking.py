@@ -293,8 +293,8 @@ def _constant(key: WordKey, extent: Extent) -> Iterator[UnknownBits]:
     whole, seen = _whole(key, extent), extent.seen
     for lsb, width in [whole] if whole else bit_groups(extent.ever, extent.named):
         values = ((extent.ever >> lsb & (1 << width) - 1, seen),)
-        counts = seen, seen, extent.files, 0.0, 1, False
-        yield UnknownBits(*key[:3], lsb, width, extent.register, *counts, values, (), *extent.first, key.access)
+        place = key.chip, key.space, key.addr, lsb, width, extent.register
+        yield UnknownBits(*place, seen, seen, extent.files, 0.0, 1, False, values, (), *extent.first, key.access)
 
 
 def _varying(key: WordKey, extent: Extent, tallies: list[_Tally], companions: Companions) -> list[UnknownBits]:

@@ -116,7 +116,7 @@ class DiffRows:
             section.arrange()
         filled = [len(section) > 0 for section in self._sections]
         self._titles = [int(has_rows and sum(filled) > 1) for has_rows in filled]
-        self._ends = list(accumulate(map(add, self._titles, map(len, self._sections))))
+        self._ends: list[int] = list(accumulate(map(add, self._titles, map(len, self._sections))))
         self._offsets = [end - len(section) for end, section in zip(self._ends, self._sections, strict=True)]
         pairs = list(zip(self._sections, self._offsets, strict=True))
         self._firsts = np.concatenate([section.firsts + offset for section, offset in pairs])

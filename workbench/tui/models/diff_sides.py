@@ -173,7 +173,7 @@ def step_rows(diff: Diff) -> Callable[[int], list[DiffRow]]:
             else events[side][seq].event | {"link": None}
         )
         text = describe_event(run, event, target)
-        word = target and access_word(target, value, place.width or None)
+        word = access_word(target, value, place.width or None) if target else None
         detail = f"×{reads:,} {text.detail}" if reads > 1 else text.detail
         placed = target.register if target else None
         return Side(

@@ -21,7 +21,7 @@ __all__ = ["TableView"]
 class TableView(View):
     """A subclass makes the table and draws its rows. Filtering and export are done here."""
 
-    formats = (".csv", ".parquet", ".jsonl", ".txt")
+    formats: ClassVar[tuple[str, ...]] = (".csv", ".parquet", ".jsonl", ".txt")
     nothing: ClassVar[str]
     """What to say of an empty table."""
     main: RowList

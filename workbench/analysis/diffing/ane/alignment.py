@@ -118,7 +118,7 @@ class Alignment:
         # As for sequences, the side that goes first is chosen by content.
         order = slice(None, None, -1 if sequences.swapped else 1)
         in_sequence = inverse(self.partner, len(self._runs[1].task_set)) if sequences.swapped else self.partner
-        pairing = _Pairing(self._runs[order], self._chosen[order], sequences.tokens[order], in_sequence)
+        pairing = _Pairing(list(self._runs)[order], list(self._chosen)[order], sequences.tokens[order], in_sequence)
         lacking = set()
         for pair in streams:
             layers = [found[stream] for found, stream in zip(by_stream, pair, strict=True)]

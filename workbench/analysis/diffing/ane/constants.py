@@ -108,7 +108,7 @@ def compare_constants(a: RunData, b: RunData) -> ConstantsDiff:
     if isinstance(first, bytes) and isinstance(second, bytes):
         return ConstantsDiff(_range_rows(first, second), [], read=bool(first and second))
     if isinstance(first, str) or isinstance(second, str):
-        if first == second:
+        if isinstance(first, str) and first == second:
             # Two traces or bare streams whose tasks fetch nothing have nothing to leave out.
             imported = a.is_program and a.program is None and stored_fingerprint(a.info) is None
             needed = imported or _fetches_constants(a) or _fetches_constants(b)

@@ -33,8 +33,9 @@ class _Truth(NamedTuple):
 def _joined(op: str, parts: list[_Truth]) -> _Truth | None:
     if len(parts) < 2:
         return next(iter(parts), None)
-    holds, fails = (np.array(masks) for masks in zip(*parts, strict=True))
-    return _Truth(holds.all(0), fails.any(0)) if op == "and" else _Truth(holds.any(0), fails.all(0))
+    holds, fails = zip(*parts, strict=True)
+    for_holds, for_fails = (operator.and_, operator.or_) if op == "and" else (operator.or_, operator.and_)
+    return _Truth(reduce(for_holds, holds), reduce(for_fails, fails))
 
 
 @lru_cache(maxsize=1 << 14)

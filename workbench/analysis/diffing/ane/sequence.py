@@ -97,7 +97,7 @@ class TaskSequences:
         sketches = [sketch[tasks] for sketch, tasks in zip(sketches, chosen, strict=True)]
         tokens = [each[tasks] for each, tasks in zip(self.tokens, chosen, strict=True)]
         self.swapped = (len(tokens[1]), tokens[1].tobytes()) < (len(tokens[0]), tokens[0].tobytes())
-        """Whether B goes first. Ties are broken by content, not by side, so that swapping the runs mirrors the result."""
+        """Whether B goes first. Ties are broken by content, not by side, so swapping the runs mirrors the result."""
         first, second = (1, 0) if self.swapped else (0, 1)
         aligner = Aligner(tokens[first], tokens[second], partial(_most_alike, sketches[first], sketches[second]))
         self.approximate = aligner.approximate

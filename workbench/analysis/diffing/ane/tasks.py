@@ -172,9 +172,11 @@ class TaskDiff:
                 first, second = item.a.at(task_a), item.b.at(task_b)
                 texts = ("" if first is None else item.a.text(first), "" if second is None else item.b.text(second))
                 named = (item.name, item.space, item.addr, first, second, TASK_KIND, None, item.block)
-                placed = (item.lsb, item.width, item.status, *texts)
                 note = item.note or self._default(item.a if first is None else item.b if second is None else None)
-                rows.append(Change(change_of(first, second), *named, *where, *placed, rule=rule, detail_text=note))
+                row = Change(change_of(first, second), *named, *where, rule=rule, detail_text=note)
+                rows.append(
+                    row._replace(lsb=item.lsb, width=item.width, status=item.status, a_text=texts[0], b_text=texts[1])
+                )
         return rows
 
     def _default(self, absent: Reading | None) -> str:
