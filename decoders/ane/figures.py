@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 
@@ -109,6 +109,8 @@ class Labels:
 
     figure: Figure
     names: tuple[str, ...]
+    aliases: tuple[tuple[str, str], ...] = ()
+    """Former words, each with what the database calls it today."""
 
     @property
     def codes(self) -> Numbers:
@@ -117,15 +119,24 @@ class Labels:
 
     def among(self, *names: str) -> Figure:
         """1 where the word is one of these, and 0 where it is another."""
-        return self.meaning(lambda name: name in names)
+        today = {self.present(name) for name in names}
+        return self._each(name in today for name in self.names)
+
+    def present(self, name: str) -> str | None:
+        """What a word is called today; None if no value has or had that name."""
+        return name if name in self.names else dict(self.aliases).get(name)
 
     def is_(self, *names: str) -> Mask:
         """Where the word is known to be one of these."""
         return self.among(*names).filled(0).astype(np.bool_)
 
     def meaning(self, function: Callable[[str], int | None]) -> Figure:
-        """A number for each word. None is unknown."""
-        meant = [*map(function, self.names), None]
+        """A number for each word, or for a former name of it. None is unknown."""
+        spellings = ((name, *(old for old, new in self.aliases if new == name)) for name in self.names)
+        return self._each(next((n for n in map(function, each) if n is not None), None) for each in spellings)
+
+    def _each(self, numbers: Iterable[int | None]) -> Figure:
+        meant = [*numbers, None]
         codes = self.codes
         values, known = np.array([each or 0 for each in meant], np.int64), np.array([m is not None for m in meant])
         return Figure(values[codes], known[codes], self.figure.assumed)
@@ -224,7 +235,8 @@ class FieldReader:
         codes = np.full(len(self.tasks), -1, np.int64)
         for code, number in enumerate(names):
             codes[figure.values == number] = code
-        return Labels(replace(figure, values=codes).only_if(codes >= 0), tuple(names.values()))
+        aliases = tuple(placed.place.value_aliases.items()) if placed else ()
+        return Labels(replace(figure, values=codes).only_if(codes >= 0), tuple(names.values()), aliases)
 
     def slot(self, base: str, header: str) -> Figure:
         """The buffer slot of an address: from a field of the header, or else from the record that writes `base`."""

@@ -43,7 +43,7 @@ class OperationColumns:
         generation = fields.chip.generation
         self._rounds_kernels = bool(generation and (generation.subtype or 0) >= _FIRST_TO_ROUND_KERNELS)
         self.task_type = fields.labels("common.task_type")
-        self.on_cores = self.task_type.among("ne")
+        self.on_cores = self.task_type.among("ne") if self.task_type.present("ne") else fields.constant(None)
         self.engine = Labels(self.on_cores, ("planar", "cores"))
 
     def size(self, name: str) -> Figure:

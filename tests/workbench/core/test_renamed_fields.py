@@ -3,6 +3,8 @@
 import json
 
 import pytest
+from support import runnable
+from support.programs import shipped_db
 
 import register_db
 import workbench
@@ -59,6 +61,15 @@ def test_weights_are_still_counted(renamed, tmp_path):
     fields = {"kernel_dma.enable": True, "kernel_dma.coeff_enable[2]": True, "kernel_dma.coeff_size[2]": 640}
     (tmp_path / "conv.bin").write_bytes(make_stream(db, "h16", [make_task(db, "h16", fields)]).data)
     assert list(workbench.load(tmp_path / "conv.bin", "h16", renamed).dataflow()["weight_bytes"]) == [640]
+
+
+def test_a_renamed_value_keeps_its_meaning(tmp_path, mmio):
+    path, db = runnable.save(tmp_path / "conv.hwx", "h16", [runnable.convolution((8, 8, 8), (8, 8, 8))]), shipped_db()
+    number = db.layout("task", "h16").find("common.task_type").place.values["ne"]
+    assert (
+        mmio("db", "value", "common.task_type", f"cores={number}", "--why", "Plainer.", "--db", tmp_path / "db")[0] == 0
+    )
+    assert workbench.load(path, "h16", tmp_path / "db").dataflow()["macs"].tolist() == [8**4]
 
 
 def test_a_figure_that_needs_a_renamed_value_is_unknown_and_not_zero(program, tmp_path):

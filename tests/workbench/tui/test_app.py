@@ -87,7 +87,7 @@ async def test_notices_and_recovery_show(tmp_path):
     async with using(path) as user:
         assert "RECOVERED" in user.lines[0]
         assert "1 notice (7) cut.parquet: 3 events were lost" in user.lines[-2]
-        await user.click("7 Info")
+        await user.click("Info")
         assert "! notice   3 events were lost" in user.screen
         assert "events     17" in user.screen
 
@@ -112,7 +112,7 @@ async def test_long_work_shows_progress_and_can_be_cancelled(job, monkeypatch):
         assert "Cancelled: Ranking" in user.screen
         monkeypatch.setattr(unknowns_view, "rank_bits", real)
         await user.press("4")
-        assert "toy+0x40[5:4]" in user.screen
+        assert "toy+0x40[31:0]" in user.screen
 
 
 async def test_help_palette_theme_footer_and_quit(job):

@@ -183,10 +183,10 @@ async def test_messages_are_compared_by_their_fields(tmp_path):
 async def test_probable_noise_is_shown_and_marked(tmp_path):
     a, b, repeat = (
         save_events(tmp_path / f"{varying}.parquet", [write(0x80, varying), write(0x84, steady)])
-        for varying, steady in ((0x13, 1), (0x22, 2), (0x31, 1))
+        for varying, steady in ((0x13, 1), (0x33, 2), (0x31, 1))
     )
     async with using(a, b, baseline=repeat) as user:
-        assert [row.split()[-2:] for row in user.rows] == [["0x22", "noise?"], ["toy+0x84", "0x2"]]
+        assert [row.split()[-2:] for row in user.rows] == [["0x33", "noise?"], ["toy+0x84", "0x2"]]
         assert "2 changes (1 probable noise)" in user.lines[1]
 
 

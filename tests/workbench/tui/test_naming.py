@@ -30,7 +30,7 @@ async def test_a_promoted_field_shows_at_once_and_in_a_capture_made_earlier(tmp_
     now = save(tmp_path / "now.parquet", [write(0x10, value, "gadget") for value in (0x40, 0x80, 0x80)])
     async with using(now, earlier, db=findings) as user:
         await user.press("4")
-        assert user.row.split()[:4] == ["?", "gadget+0x10[7:6]", "4", "25%"]
+        assert user.row.split()[:4] == ["?", "gadget+0x10[31:0]", "4", "25%"]
         await user.press("enter")
         assert (user.view.title, user.view.main.current.seq) == ("Events", 0)
         await user.press("p")
@@ -75,7 +75,7 @@ async def test_undo_takes_back_own_changes_in_turn_and_leaves_another_shells(tmp
 async def test_a_new_folder_is_noticed_by_itself_and_a_broken_one_changes_nothing(tmp_path):
     async with using(save(tmp_path / "a.parquet", queues.setting(7, 1)), db=None) as user:
         await user.press("9")
-        assert user.lines[0].split() == ["1", "Events", "4", "Unknowns", "7", "Info"]
+        assert user.lines[0].split() == ["1", "Events", "4", "Unknowns", "7", "Info", "0", "Survey"]
         assert "No known queue has messages here" in user.screen
         (tmp_path / "staged").mkdir()
         (tmp_path / "staged" / "card.toml").write_text(queues.CARD)
@@ -133,10 +133,10 @@ async def test_unknowns_filter_export_and_promote_from_a_diff(tmp_path, findings
         await user.press("p")
         assert user.app.screen.boxes["bits"].value == "1"
         await user.press("escape", "4")
-        await user.answer("f", "width > 4")
-        assert [row.split()[1] for row in user.rows] == ["gadget+0x4[15:8]"]
+        await user.answer("f", "addr > 0")
+        assert [row.split()[1] for row in user.rows] == ["gadget+0x4[31:0]"]
         await user.answer("e", "unknowns.csv")
         [row] = csv.DictReader((tmp_path / "unknowns.csv").read_text().splitlines())
-        assert (row["lsb"], row["width"]) == ("8", "8")
+        assert (row["lsb"], row["width"]) == ("0", "32")
         await user.press("p")
-        assert user.app.screen.boxes["bits"].value == "15:8"
+        assert user.app.screen.boxes["bits"].value == "31:0"

@@ -80,11 +80,13 @@ class MatrixView(ComparingView):
 
     def _show(self, matrix: Matrix, rows: list[tuple[str, list[MatrixRow]]]) -> None:
         self.result, self._rows, sample = matrix, rows, matrix.rows[:_ROWS_MEASURED]
-        names = min(self.main.room // 3, max((len(name) for name, _ in rows[:_ROWS_MEASURED]), default=4), 40)
         widths = [
             min(max(12, self.main.room // 6), max(len(column), 3, *(len(row.texts[at]) for row in sample)))
             for at, column in enumerate(matrix.columns)
         ]
+        spare = self.main.room - 10 - sum(width + 2 for width in widths)
+        longest = max((len(name) for name, _ in rows[:_ROWS_MEASURED]), default=4)
+        names = min(max(self.main.room // 3, spare), longest, 40)
 
         def line(number: int) -> Line:
             name, (row, *_) = rows[number]
