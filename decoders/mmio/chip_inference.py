@@ -24,7 +24,7 @@ def why_unknown(info: CaptureInfo) -> str:
     if info.chip:
         return f"the database lacks {info.chip}; give it with --chip"
     is_other = info.source.lower().startswith(_NOT_OF_APPLE_CHIPS)
-    return "not a trace of an Apple chip, so it needs none" if is_other else "give it with --chip"
+    return "none is needed for this source" if is_other else "give it with --chip"
 
 
 def infer_chip(db: Database, capture: Capture, given: Chip) -> tuple[Chip, str] | None:

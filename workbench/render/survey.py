@@ -140,13 +140,22 @@ def _head_lines(survey: Survey, facts: dict[str, Any], most: int | None) -> Iter
         more = f" and {len(maps) - 3:,} more" if len(maps) > 3 else ""
         yield from ("", f"Mapped and never touched: {', '.join(maps[:3])}{more}")
     yield from ("", "Devices")
+    # A board may have dozens of empty slots of one kind, which differ only in their address.
+    alike: dict[tuple[str, int, int], list[str]] = {}
+    for each in facts["devices"]:
+        kind = each["device"] if most is None else each["device"].partition("@")[0]
+        alike.setdefault((kind, each["accesses"], each["registers"]), []).append(each["device"])
     rows = [
-        [printable(each["device"]), count_of(each["accesses"], "access"), count_of(each["registers"], "register")]
-        for each in facts["devices"][:most]
+        [printable(first), count_of(accesses, "access"), count_of(registers, "register"), _others_alike(len(rest))]
+        for (_, accesses, registers), (first, *rest) in list(alike.items())[:most]
     ]
-    yield from (f"  {line}" for line in aligned(rows, [False, True, True]))
-    if len(rows) < len(facts["devices"]):
-        yield f"  and {len(facts['devices']) - len(rows):,} more"
+    yield from (f"  {line}" for line in aligned(rows, [False, True, True, False]))
+    if left := sum(map(len, list(alike.values())[len(rows) :])):
+        yield f"  and {left:,} more"
+
+
+def _others_alike(count: int) -> str:
+    return f"and {count:,} more like it" if count else ""
 
 
 def summary_lines(survey: Survey) -> Iterator[str]:

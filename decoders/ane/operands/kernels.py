@@ -109,6 +109,10 @@ class WeightColumns:
             known = known & size.known & (offset.known | (size.values == 0))
             assumed = assumed | size.assumed
         sizes = np.stack([size.values for size in self.sizes])
+        # Only the first core's offset has a default that samples bear out. Others that lack one aren't known to share.
+        unplaced = sizes[1:] * np.array([offset.assumed != 0 for offset in self._written_offsets[1:]], np.bool_)
+        sizes[1:] -= unplaced
+        extra = unplaced.sum(axis=0)
         starts = np.where(sizes > 0, np.stack([offset.values for offset in self._written_offsets]), _FAR)
         if (starts[1:] < starts[:-1]).any():
             order = starts.argsort(axis=0)
@@ -118,7 +122,8 @@ class WeightColumns:
             stop = np.where(size > 0, start + size, 0)
             distinct += np.maximum(stop - np.maximum(start, end), 0)
             end = np.maximum(end, stop)
-        return Figure(starts[0].copy(), known, assumed), Figure(end, known, assumed), Figure(distinct, known, assumed)
+        ends = [Figure(each, known & (extra == 0), assumed) for each in (starts[0].copy(), end)]
+        return ends[0], ends[1], Figure(distinct + extra, known, assumed)
 
     @cached_property
     def _fetches(self) -> Figure:

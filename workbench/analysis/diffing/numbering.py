@@ -94,7 +94,8 @@ class Numbering:
         device, queue, direction = kind.device or "", kind.queue or "", kind.direction or ""
         key = ("message", device, f"{queue} {direction} {kind.name}", 0)
         if key not in self._numbers:
-            label = " ".join(filter(None, (queue or carrier, "<" * (direction == FROM_DEVICE), kind.name)))
+            layout = kind.name * (kind.name != queue)
+            label = " ".join(filter(None, (queue or carrier, "<" * (direction == FROM_DEVICE), layout)))
             in_accesses = carrier in ("read", "write")
             block = queue if in_accesses else f"{device} {carrier}".strip()
             stream = (device,) if in_accesses else (device, carrier, queue)

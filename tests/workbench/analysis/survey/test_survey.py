@@ -96,6 +96,11 @@ def test_several_runs_are_evidence_together(mmio, tmp_path):
     assert [row["writes"] for row in csv.DictReader(out.splitlines())] == ["24"]
 
 
+def test_devices_that_differ_only_in_their_address_are_one_line(mmio, tmp_path):
+    path = save(tmp_path / "a.parquet", [read(0, 1, f"slot@{0x200 * n:#x}") for n in range(20)])
+    assert "1 register  and 19 more like it" in mmio("survey", path)[1]
+
+
 def test_a_run_without_accesses_says_so(mmio, tmp_path):
     assert "Nothing to survey." in mmio("survey", save(tmp_path / "a.parquet", [irq(1)]))[1]
 
