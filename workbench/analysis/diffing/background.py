@@ -139,10 +139,15 @@ def _mark_turns(
     """Mark a background message and its usual accesses, but for a turn with a write more or less than the others."""
     turns = [_Turns.of(side, places, its, chosen) for side, its, chosen in zip(sides, rows, usual, strict=True)]
     reads, writes = _usual(turns, 1 / _FEWEST), _usual(turns, _MOST)
+    # A register that follows only some of the messages is the driver's other work, which they happened to fall into.
+    registers = _usual(
+        [each._replace(tokens=side.place[each.steps]) for side, each in zip(sides, turns, strict=True)], _MOST
+    )
     is_write, expected = places.having(lambda place: place.kind == "write"), None
     for side, its, chosen, each, marks in zip(sides, rows, usual, turns, gone, strict=True):
         written = is_write[side.place[each.steps]]
         routine = np.where(written, positions_in(each.tokens, writes), positions_in(each.tokens, reads)) >= 0
+        routine &= np.isin(side.place[each.steps], registers)
         counts = np.bincount(each.turn[routine & written], minlength=each.size)
         expected = np.bincount(counts).argmax() if expected is None else expected
         plain = counts == expected

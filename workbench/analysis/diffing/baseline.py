@@ -54,7 +54,9 @@ class Variation:
         spread, surplus = np.abs(self._in_a - self._in_repeat), np.abs(self._in_a - in_b)
 
         def within(factor: int) -> Numbers:
-            as_many = surplus <= factor * spread + factor * self._unmatched // 9
+            # Where the repeats have as many and only their order varied, one more or less is never set aside.
+            by_chance = factor * self._unmatched // 9 * ((spread > 0) | (factor > _EXCUSED))
+            as_many = surplus <= factor * spread + by_chance
             return np.asarray(self._tokens[~lost & as_many & (unmatched <= factor * self._unmatched)])
 
         return within(_EXCUSED), within(_PROBABLE)

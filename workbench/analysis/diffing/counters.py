@@ -40,6 +40,12 @@ class Counter(NamedTuple):
         """The bits just above, which may be the counter's too, or flags."""
         return span(self.bits.bit_length(), self.bits.bit_length() + MARGIN - 1)
 
+    @property
+    def below(self) -> int:
+        """The bits just below, which a counter with a large step never moves, or flags."""
+        lowest = self.bits & -self.bits
+        return (lowest - 1) & ~((lowest - 1) >> MARGIN)
+
     def _usual(self, steps: Numbers, apart: int) -> Mask:
         if self.is_clock:
             least, most = apart * int(self.steps[0]) // _SLACK, apart * int(self.steps[-1]) * _SLACK
@@ -83,20 +89,29 @@ def find_counter(runs: Sequence[Numbers]) -> Counter | None:
     moving = int(np.bitwise_or.reduce(np.concatenate([values ^ values[0] for values in runs])))
     flips = np.concatenate([values[1:] ^ values[:-1] for values in samples])
     lows = [bit for bit in range(64) if moving >> bit & 1 and 4 * np.count_nonzero(flips >> bit & 1) >= len(flips)]
-    for is_clock in (False, True):
-        for low in lows:
-            bits = span(low, _top(low, moving | is_clock * _holes(moving), differing))
-            # Repeats that part ways after an event more or less count alike, so they don't show that it varies.
-            starts_differ = int(runs[0][0] ^ runs[1][0]) & bits
-            if bits.bit_count() < 3 or not (differing & bits if is_clock else starts_differ):
-                continue
-            steps = np.concatenate([_steps(values, bits) for values in samples])
+    counter = _first_counter(runs, [span(low, _top(low, moving, differing)) for low in lows])
+    if counter and all(np.ptp(_steps(values, counter.bits)) == 0 for values in samples):
+        return counter
+    # A clock's upper bits nearly count, so an uneven counter gives way to a clock that starts lower.
+    for low in lows:
+        bits = span(low, _top(low, moving | _holes(moving), differing))
+        if counter and counter.bits >> low & 1:
+            break
+        if bits.bit_count() >= 3 and differing & bits and _runs_like_a_clock(runs, bits):
+            return Counter(bits, np.unique(np.concatenate([_steps(values, bits) for values in runs])), True)
+    return counter
+
+
+def _first_counter(runs: Sequence[Numbers], candidates: Sequence[int]) -> Counter | None:
+    """The first of some masks whose bits mostly advance by one step."""
+    for bits in candidates:
+        # Repeats that part ways after an event more or less count alike, so they don't show that it varies.
+        if bits.bit_count() >= 3 and int(runs[0][0] ^ runs[1][0]) & bits:
+            steps = np.concatenate([_steps(values[:_SAMPLE], bits) for values in runs])
             stride = int(np.sort(steps)[len(steps) // 2])
-            if not is_clock and stride and 3 * np.count_nonzero(steps == stride) >= 2 * len(steps):
+            if stride and 3 * np.count_nonzero(steps == stride) >= 2 * len(steps):
                 shared = np.intersect1d(_steps(runs[0], bits), _steps(runs[1], bits))
                 return Counter(bits, np.union1d(shared, np.array([stride], np.uint64)), False)
-            if is_clock and _runs_like_a_clock(runs, bits):
-                return Counter(bits, np.unique(np.concatenate([_steps(values, bits) for values in runs])), True)
     return None
 
 

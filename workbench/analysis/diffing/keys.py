@@ -30,7 +30,7 @@ class Masks:
         self.volatile = [self._bits(side, self.is_volatile) for side in range(len(sides))]
         """By side."""
         self.address = [self._bits(side, self.is_address) for side in range(len(sides))]
-        self.counting, self.above_counter = np.zeros(len(places), np.uint64), np.zeros(len(places), np.uint64)
+        self.counting, self.beside_counter = np.zeros(len(places), np.uint64), np.zeros(len(places), np.uint64)
         for side, volatile in zip(sides, self.volatile, strict=True):
             side.key = side.value & ~volatile[side.place] if volatile.any() else side.value
         if any(place.carrier for place in places.shared):
@@ -76,7 +76,7 @@ class Masks:
                 if (in_b := rows[1].get(number)) is not None:
                     counter = counter.carried_on(b.key[in_b] & plain)
                     b.key[in_b] = _without_counter(counter, b.key[in_b], a.key[in_a])
-                self.counting[number], self.above_counter[number] = counter.bits, counter.above
+                self.counting[number], self.beside_counter[number] = counter.bits, counter.above | counter.below
                 a.key[in_a] &= ~np.uint64(counter.bits)
                 repeat.key[in_repeat] &= ~np.uint64(counter.bits)
 
@@ -84,8 +84,8 @@ class Masks:
 def _without_counter(counter: Counter, values: Numbers, in_a: Numbers) -> Numbers:
     """B's keys. A value that is out of step gets one that equals no other."""
     keys = values & ~np.uint64(counter.bits)
-    above = np.uint64(counter.above)
-    if not ((in_a ^ in_a[0]) & above).any() and not ((values ^ values[0]) & above).any():
-        # These bits are a flag, or tell where the counter started: one row says so.
-        keys[1:] ^= (values[0] ^ in_a[0]) & above
+    for beside in np.array([counter.above, counter.below], np.uint64):
+        if not ((in_a ^ in_a[0]) & beside).any() and not ((values ^ values[0]) & beside).any():
+            # These bits are a flag, or tell where the counter started: one row says so.
+            keys[1:] ^= (values[0] ^ in_a[0]) & beside
     return np.where(counter.in_step(values), keys, mix(values, values))

@@ -143,7 +143,7 @@ class Pairing:
         state[steps[~recounted]], probable[steps[recounted]] = EQUAL, True
         steps = self._paired[plain & same & differs]
         place, differing = a.place[steps], a.value[steps] ^ b.value[self.partner[steps]]
-        counting = masks.counting | masks.above_counter
+        counting = masks.counting | masks.beside_counter
         for name, bits in (("baseline", counting), ("volatile", masks.volatile[0]), ("addresses", masks.address[0])):
             self._set_aside(0, steps[differing & bits[place] != 0], name)
 
@@ -212,7 +212,7 @@ class Pairing:
         varied = (noise.differed[changed] | noise.always[place]) & (differing & ~noise.bits[place] == 0)
         first = np.zeros(len(self._a.place), np.bool_)
         first[[rows[0] for _, rows in rows_by_place(self._a.place, self._masks.counting != 0)]] = True
-        starts_elsewhere = first[changed] & (differing & ~self._masks.above_counter[place] == 0)
+        starts_elsewhere = first[changed] & (differing & ~self._masks.beside_counter[place] == 0)
         self.verdicts[0].probable[changed[varied | starts_elsewhere]] = True
 
     def _made_of(self, tokens: Numbers, tallies: Sequence[Tally]) -> tuple[Numbers, Numbers]:
