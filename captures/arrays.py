@@ -15,6 +15,7 @@ __all__ = [
     "Numbers",
     "coded_text",
     "factorize",
+    "hex_texts",
     "rows_by_key",
     "text_codes",
     "to_arrow",
@@ -86,6 +87,15 @@ def coded_text(codes: Numbers, texts: Sequence[str | None]) -> pa.Array:
     valid = indices >= 0
     stored = to_arrow(indices) if valid.all() else to_arrow(np.maximum(indices, 0), valid)
     return pa.DictionaryArray.from_arrays(stored, to_text(list(numbers)), safe=False)
+
+
+def hex_texts(values: Numbers) -> pa.Array:
+    """Numbers as texts such as `0x1f`."""
+    import pyarrow.compute as pc
+
+    digits = pa.py_buffer(values.astype(">u8").tobytes().hex().encode())
+    whole = pa.Array.from_buffers(pa.binary(16), len(values), [None, digits]).cast(pa.string())
+    return pc.binary_replace_slice(pc.ascii_lpad(pc.ascii_ltrim(whole, "0"), 1, "0"), 0, 0, "0x")
 
 
 def text_codes(array: pa.Array) -> tuple[Numbers, list[Any]]:

@@ -22,6 +22,7 @@ if TYPE_CHECKING:
     from workbench.api.sql import sql
     from workbench.core.bookmarks import Bookmarks
     from workbench.core.loading import Notice, import_file
+    from workbench.tables.numbers import delta, in_hex
     from workbench.where import FilterError
 
 __all__ = [
@@ -37,9 +38,11 @@ __all__ = [
     "Runs",
     "__version__",
     "check",
+    "delta",
     "diff",
     "execute",
     "import_file",
+    "in_hex",
     "infer",
     "load",
     "load_many",
@@ -64,6 +67,7 @@ _HOMES = {
     "workbench.api.sql": ("sql",),
     "workbench.core.bookmarks": ("Bookmarks",),
     "workbench.core.loading": ("Notice", "import_file"),
+    "workbench.tables.numbers": ("delta", "in_hex"),
     "workbench.where": ("FilterError",),
 }
 

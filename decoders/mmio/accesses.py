@@ -76,8 +76,11 @@ def kind_codes(batch: pa.RecordBatch) -> Numbers:
 def raw_places(batch: pa.RecordBatch) -> tuple[Numbers, list[RawPlace]]:
     """Number the distinct places that a batch's accesses go to. Other events get -1."""
     codes, places, regions, names = _distinct_places(batch)
-    picked = zip(*(column.tolist() for column in places), strict=True)
-    return codes, [_raw_place(place, regions, names) for place in picked]
+    return codes, _listed(places, regions, names)
+
+
+def _listed(places: _Places, regions: list[Any], names: list[Any]) -> list[RawPlace]:
+    return [_raw_place(place, regions, names) for place in zip(*(column.tolist() for column in places), strict=True)]
 
 
 def _raw_place(place: Sequence[Any], regions: list[Any], names: list[Any]) -> RawPlace:
@@ -126,9 +129,16 @@ class Locator:
             self._known = {}
         return self._known.get(place) or self._known.setdefault(place, self.address_map.locate(*place))
 
-    def pooled(self, batch: pa.RecordBatch) -> Pooled:
-        """Locate unnamed places a stretch at a time: a framebuffer has millions. All batches share the pools."""
+    def pooled(self, batch: pa.RecordBatch, fewest: int = 0) -> Pooled:
+        """Locate unnamed places a stretch at a time: a framebuffer has millions. All batches share the pools.
+
+        A batch with under `fewest` places gets no pools, which is quicker where most have names.
+        """
         codes, places, regions, names = _distinct_places(batch)
+        if len(places.addr) < fewest:
+            exact = list(map(self._target, _listed(places, regions, names)))
+            at = np.array([target.offset or 0 for target in exact] + [0], np.uint64)
+            return Pooled(*_part_writes(batch, codes, exact), at.take(codes))
         along = np.where(places.has_addr, places.addr, places.offset)
         # Places can share a stretch if they differ only in how far along they are.
         shift = np.where(places.has_addr & places.has_offset, places.addr - places.offset, np.uint64(0))

@@ -19,7 +19,7 @@ from decoders.mmio.pci import CONFIGURATION
 from register_db import Chip, Database
 from tracers.qemu.command import QemuCommand
 from tracers.qemu.guest_ram import GuestRam
-from tracers.qemu.log_pipes import LockstepLog
+from tracers.qemu.log_pipes import LockstepLog, share_one_cpu
 from tracers.qemu.rings import Entries, Rings
 
 __all__ = ["DmaTap"]
@@ -65,6 +65,8 @@ class DmaTap:
         self.options = ram.options
         self.points = [point for point in _HOLDING_POINTS if point in available]
         self.log = LockstepLog(stack, self._look)
+        if not qemu.values("-smp"):
+            share_one_cpu(stack)
         self.count = 0
         """The snapshots so far."""
         self._rings = Rings(db, chip, ram.read)

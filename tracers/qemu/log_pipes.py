@@ -10,7 +10,7 @@ from collections.abc import Callable
 from contextlib import ExitStack, suppress
 from typing import Protocol
 
-__all__ = ["FifoLog", "LockstepLog", "LogPipe"]
+__all__ = ["FifoLog", "LockstepLog", "LogPipe", "share_one_cpu"]
 
 _PIPE_BYTES = 1 << 20
 _CHUNK_BYTES = 2 << 20
@@ -108,3 +108,18 @@ class LockstepLog:
             self._look(self._started)
             self._started = b""
         return b"".join(packets)
+
+
+def share_one_cpu(stack: ExitStack) -> None:
+    """Keep this thread and what it starts on one CPU. In lockstep, waking another costs several times the work."""
+    allowed, own = os.sched_getaffinity(0), {ctypes.CDLL(None).sched_getcpu()}
+
+    def release() -> None:
+        for thread in map(int, os.listdir("/proc/self/task")):
+            with suppress(ProcessLookupError):
+                if os.sched_getaffinity(thread) == own:
+                    os.sched_setaffinity(thread, allowed)
+
+    with suppress(OSError):  # a sandbox may forbid it, which only costs time
+        os.sched_setaffinity(0, own)
+        stack.callback(release)

@@ -8,11 +8,11 @@ from functools import cached_property
 import numpy as np
 import pyarrow as pa
 
-from captures.arrays import Numbers, coded_text, text_codes, to_arrow, to_numpy
+from captures.arrays import Numbers, coded_text, hex_texts, text_codes, to_arrow, to_numpy, to_text
 from captures.schema import SCHEMA, TEXT
 from captures.store import Capture
 from decoders.columns import decode_column
-from decoders.mmio.accesses import NAMING_COLUMNS, Located, Locator, field_column
+from decoders.mmio.accesses import NAMING_COLUMNS, Located, Locator, Pooled, field_column
 from workbench.core.field_names import device_spaces, elements_named
 
 __all__ = ["EVENT_COLUMNS", "EVENT_TYPES", "HEX_COLUMNS", "STORED", "EventColumns", "event_times", "raw_columns"]
@@ -31,6 +31,8 @@ HEX_COLUMNS = ("pc", "addr", "offset", "value", "tag")
 """The columns of any table that people read in hex."""
 STORED = frozenset(SCHEMA.names) - {"device", "offset"}
 """The columns that decoding leaves as they are."""
+
+_MANY_PLACES = 2_048
 
 
 def raw_columns(names: Iterable[str]) -> list[str]:
@@ -55,6 +57,18 @@ def event_times(capture: Capture, seqs: Numbers) -> pa.Array:
     return to_arrow(times, known)
 
 
+def _labels(located: Pooled) -> pa.Array:
+    """The register of each access, where many have only a device and an offset."""
+    import pyarrow.compute as pc
+
+    codes, targets, offsets = located
+    is_pooled = np.array([target.is_pooled for target in targets] + [False]).take(codes)
+    stems = to_text([target.label for target in targets]).take(to_arrow(codes, codes >= 0))
+    nothing = to_text([""])[0]
+    ends = pc.if_else(to_arrow(is_pooled), hex_texts(offsets), nothing)
+    return pc.binary_join_element_wise(stems, ends, nothing).dictionary_encode()
+
+
 class EventColumns:
     """A batch of raw events, from which `events[name]` gives a column, a device's field or a register."""
 
@@ -63,9 +77,8 @@ class EventColumns:
         self.batch = batch
 
     @cached_property
-    def located(self) -> Located:
-        """The target of each access."""
-        return self._locate(self.batch)
+    def _located(self) -> Pooled:
+        return self._locate.pooled(self.batch, _MANY_PLACES)
 
     def select(self, names: Sequence[str]) -> pa.RecordBatch:
         """Some columns as a batch."""
@@ -74,13 +87,15 @@ class EventColumns:
     def __getitem__(self, name: str) -> pa.Array:
         if name in STORED:
             return self.batch[name]
-        codes, targets = self.located
+        codes, targets, offsets = self._located
         if name == "device":
             regions, names = text_codes(self.batch["device"])
             return coded_text(np.where(codes >= 0, codes, len(targets) + regions), [t.device for t in targets] + names)
         if name == "offset":
-            offsets = np.array([target.offset or 0 for target in targets] + [0], np.uint64).take(codes)
-            return to_arrow(offsets, np.array([t.offset is not None for t in targets] + [False]).take(codes))
+            has_offset = [target.is_pooled or target.offset is not None for target in targets]
+            return to_arrow(offsets, np.array([*has_offset, False]).take(codes))
+        if name == "register" and any(target.is_pooled for target in targets):
+            return _labels(self._located)
         if name in EVENT_TYPES:
             return coded_text(codes, [getattr(target, "label" if name == "register" else name) for target in targets])
         return self._field(name)
@@ -91,10 +106,10 @@ class EventColumns:
         if not found:
             return pa.nulls(rows)
         if found[0].field.name in db.fields:
-            column = field_column(name, self.located, self.batch)
+            column = field_column(name, Located(*self._located[:2]), self.batch)
             absent = np.zeros(rows, np.uint64), np.zeros(rows, np.bool_)
             return decode_column(found[0], *absent) if column is None else column
-        codes, targets = self.located
+        codes, targets, _ = self._located
         labels = {placed.name for placed in found}
         values, has_value = to_numpy(self.batch["value"])
         return to_arrow(values, has_value & np.array([t.label in labels for t in targets] + [False]).take(codes))

@@ -5,9 +5,9 @@ from typing import Any
 
 import pyarrow as pa
 
-from workbench.core.event_columns import HEX_COLUMNS
 from workbench.core.text import printable
 from workbench.render.columns import aligned
+from workbench.tables.hex_columns import is_hex_name
 
 __all__ = ["grid_lines"]
 
@@ -25,7 +25,7 @@ def _cell(value: Any, in_hex: bool) -> str:
 def grid_lines(reader: pa.RecordBatchReader) -> Iterator[str]:
     """A heading and a line a row, with addresses and values in hex and `-` for absent."""
     schema = reader.schema
-    in_hex = [column.name in HEX_COLUMNS and pa.types.is_unsigned_integer(column.type) for column in schema]
+    in_hex = [is_hex_name(column.name) and pa.types.is_unsigned_integer(column.type) for column in schema]
     to_right = [pa.types.is_integer(t) or pa.types.is_floating(t) or pa.types.is_decimal(t) for t in schema.types]
     rows, widths = [list(map(printable, schema.names))], [0] * len(schema)
     for batch in reader:

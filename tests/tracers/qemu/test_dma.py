@@ -1,12 +1,15 @@
 """`--dma` on U-Boot in a real QEMU, against QEMU's own trace points."""
 
+import os
 import re
+from contextlib import ExitStack
 from pathlib import Path
 
 import pytest
 from support.qemu import BOARD, HAS_QEMU, record, recorded
 
 import workbench
+from tracers.qemu.log_pipes import share_one_cpu
 
 pytestmark = pytest.mark.skipif(not HAS_QEMU, reason="needs qemu-system-arm and u-boot-qemu")
 
@@ -130,3 +133,11 @@ def test_qemus_own_errors_reach_the_user(folder):
     status, _, err = record(folder, "--dma", "--", *BOARD, "-device", "no-such-card")
     assert status == 1 and "'no-such-card' is not a valid device model name" in err
     assert not (folder / "run.parquet").exists()
+
+
+def test_the_cpus_are_given_back_after_lockstep():
+    allowed = os.sched_getaffinity(0)
+    with ExitStack() as stack:
+        share_one_cpu(stack)
+        assert len(os.sched_getaffinity(0)) == 1
+    assert os.sched_getaffinity(0) == allowed

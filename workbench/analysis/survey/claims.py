@@ -7,15 +7,13 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from captures.arrays import Mask, Numbers, to_arrow, to_text
+from captures.arrays import Mask, Numbers, hex_texts, to_arrow, to_text
 
 __all__ = ["HINTS", "ROLES", "Claim", "claim", "phrases"]
 
 HINTS = ("id", "status", "w1c", "read_clear")
 """The roles whose rules are often wrong."""
 ROLES = ("pointer", "pointer_high", "doorbell", "window", "index", "data", "table", *HINTS)
-
-_DIGITS = np.frombuffer(b"0123456789abcdef", np.uint8)
 
 
 class Claim(NamedTuple):
@@ -26,18 +24,11 @@ class Claim(NamedTuple):
     evidence: pa.Array
 
 
-def _hex(values: Numbers) -> pa.Array:
-    octets = values.astype(">u8").view(np.uint8).reshape(-1, 8)
-    digits = _DIGITS[np.stack([octets >> 4, octets & 15], axis=2).reshape(-1, 16)]
-    whole = pa.Array.from_buffers(pa.binary(16), len(values), [None, pa.py_buffer(digits)]).cast(pa.string())
-    return pc.ascii_lpad(pc.ascii_ltrim(whole, "0"), 1, "0")
-
-
 def phrases(template: str, *columns: Numbers) -> pa.Array:
     """A text for each row of some columns. `{}` is a number, and `{x}` a number in hex."""
-    pieces, pending = re.split(r"(\{x?\})", template.replace("{x}", "0x{x}")), iter(columns)
+    pieces, pending = re.split(r"(\{x?\})", template), iter(columns)
     parts = [
-        _hex(next(pending))
+        hex_texts(next(pending))
         if p == "{x}"
         else to_arrow(next(pending)).cast(pa.string())
         if p == "{}"
