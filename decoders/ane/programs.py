@@ -152,7 +152,8 @@ def _doubts(db: Database, chip: Chip, container: Container, tasks: TaskSet) -> I
     if is_whole_file and not tasks.faults and 0 < container.stream_size - len(tasks.data) < _LONGEST_PADDING:
         yield f"it may be cut short: from offset {len(tasks.data):#x} it has only the padding that precedes a task"
     ends = tasks.offsets[:-1] + tasks.sizes[:-1]
-    for task in np.flatnonzero(tasks.offsets[1:] - ends >= _LONGEST_PADDING).tolist():
+    gaps = np.flatnonzero(tasks.offsets[1:] - ends >= _LONGEST_PADDING).tolist() if tasks.framing.opening else []
+    for task in gaps:
         if tasks.framing.announces(tasks.data[tasks.offsets[task + 1] - _LONGEST_PADDING : tasks.offsets[task + 1]]):
             yield f"another stream seems to start at task {task + 1}, and nothing names it; totals add the two up"
             break

@@ -98,14 +98,19 @@ class Selection:
     def _sizes(self) -> list[int]:
         return [self._source.size(position) for position in range(len(self.runs))]
 
+    def _near(self, kind: str) -> dict[str, Field]:
+        """The fields or registers of the columns' blocks. Building the whole database would take longer than most."""
+        dbs, samples = {run.db for run in self.runs}, {name.partition(".")[0]: name for name in self.schema.names}
+        return {name: each for db in dbs for column in samples.values() for name, each in db.near(kind, column).items()}
+
     @cached_property
-    def _fields(self) -> list[Field]:
-        return [field for db in {run.db for run in self.runs} for field in db.fields.values()]
+    def _fields(self) -> dict[str, Field]:
+        return self._near("field")
 
     def address_fields(self) -> set[str]:
         """The names of the fields that people read in hex."""
-        registers = (name for db in {run.db for run in self.runs} for name in db.registers if name not in db.fields)
-        return {*registers, *(field.name for field in self._fields if field.type == "address")}
+        addresses = {name for name, field in self._fields.items() if field.type == "address"}
+        return addresses | (self._near("register").keys() - self._fields.keys())
 
     def reader(self, progress: Progress | None = None) -> pa.RecordBatchReader:
         """The rows as an Arrow stream."""
@@ -121,7 +126,7 @@ class Selection:
             self.schema,
             self.batches(),
             rows,
-            aliases={alias: field.name for field in self._fields for alias in field.aliases},
+            aliases={alias: field.name for field in self._fields.values() for alias in field.aliases},
             hexadecimal=self.address_fields(),
             every_category=self.table == "tasks",
         )

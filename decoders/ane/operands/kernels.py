@@ -143,7 +143,8 @@ class WeightColumns:
         # Most tasks show at core 0 that they fetch, which saves reading all the others.
         first = self._size(0) if self._cores else self._fields.constant(None)
         is_plain = (first.filled(0) > 0) | (self._fields.number("kernel_dma.enable").filled(1) == 0)
-        return (first if is_plain.all() else self._fetches).choose(self._fields.slot("kernel_dma.base", _SLOT), None)
+        fetched = first if is_plain.all() else sum(self.sizes[1:], first)
+        return fetched.choose(self._fields.slot("kernel_dma.base", _SLOT), None)
 
     @cached_property
     def constant(self) -> Figure:
