@@ -61,7 +61,8 @@ class SurveyView(TableView):
 
     def heading(self) -> Line:
         names = cell("device", self._device_width), cell("offset", self._offset_width, right=True)
-        return [*names, cell("reads", 7, right=True), cell("writes", 7, right=True), cell("roles", 18), ("name", "")]
+        counts = cell("reads", 7, right=True), cell("writes", 7, right=True)
+        return [*names, *counts, cell("roles", 18), ("name or values", "")]
 
     def line(self, row: dict[str, Any]) -> Line:
         roles = row["roles"].split()
@@ -95,9 +96,8 @@ class SurveyView(TableView):
             queues = (queue for queue in suggested_queues(survey) if queue.register == row["number"])
             facts = [("role", text) for text in role_lines(row)] + [("queue", queue.command) for queue in queues]
             facts.append(("values", row["commonest"] or "not logged"))
-            bits = (
-                f"{row['varying']:#x} vary; {row['widths'] or '?'} bytes wide; reads back: {row['reads_back'] or '?'}"
-            )
+            back = row["reads_back"] or "not tried"
+            bits = f"{row['varying']:#x} vary; {row['widths'] or '?'} bytes wide; reads back: {back}"
             facts += [("bits", bits), *([("array", row["element"])] if row["element"] else [])]
             paragraphs = [[cell(name, 6, "dim"), (text, "")] for name, text in facts]
             self.about.show([(survey.trace.label(row["number"]), "")], paragraphs)

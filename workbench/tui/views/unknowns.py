@@ -16,7 +16,7 @@ from workbench.core.text import count_of
 from workbench.export import write_csv, write_jsonl
 from workbench.tui.base.theme import Line, cell, shorten_device
 from workbench.tui.models.event_rows import EventRows
-from workbench.tui.models.inspected import access_word
+from workbench.tui.models.inspected import access_word, inspect_message
 from workbench.tui.models.opened import Opened
 from workbench.tui.models.requests import Jump, Promote
 from workbench.tui.views.view import View, complete_names
@@ -123,6 +123,10 @@ class UnknownsView(View):
         if _kind(bits) == "task":
             value = int(run.task_set.column(bits.space, bits.addr)[0][bits.first])
             return decode_word(run.db.layout(bits.space, run.chip), bits.addr, value)
+        if bits.space in run.db.structures:
+            messages = run.message_set
+            words = (word for row in messages.rows_at(bits.first) for word in inspect_message(messages, row).words)
+            return next((word for word in words if word.addr == bits.addr), None)
         shown = self._events[bits.run][bits.first]
         return access_word(shown.target, shown.event["value"] or 0, shown.event["width"]) if shown.target else None
 
@@ -131,7 +135,8 @@ class UnknownsView(View):
             self.about.show([], [])
             self.bits.show(None, 0)
             return
-        words = count_of(bits.seen, "task" if _kind(bits) == "task" else "access")
+        holder = "message" if bits.space in self._events[bits.run].run.db.structures else "access"
+        words = count_of(bits.seen, "task" if _kind(bits) == "task" else holder)
         first = f"{_kind(bits)} {bits.first:,} of {self.opened.names[bits.run]}"
         facts = {
             "set in": f"{bits.nonzero:,} of {words}; first in {first}",

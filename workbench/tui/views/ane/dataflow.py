@@ -29,6 +29,11 @@ _WIDE_WIDTHS = (5, 14, 15, 12, 12, 11, 12, 6, 9, 5)
 _ORDERS = (None, "dram_bytes", "macs", "weight_bytes", "macs_per_dram_byte")
 
 
+def _traffic(row: dict[str, Any]) -> str:
+    reuse = reuse_text(row, "dram")
+    return f"{figure_text(row, 'dram_bytes')} bytes to and from DRAM" + f"; {reuse} MACs for each" * (reuse != "-")
+
+
 class DataflowView(TableView):
     """The table with its totals, a chart that follows its cursor, and what the figures rest on."""
 
@@ -153,15 +158,13 @@ class DataflowView(TableView):
             f"{name} leaves out {count_of(count, self._noun)}" for name, count in totals["unknown"].items()
         )
         facts = {
-            "work": f"{figure_text(row, 'macs')} MACs on {figure_text(row, 'cores')} cores; "
-            f"{figure_text(row, 'dram_bytes')} bytes to and from DRAM; {reuse_text(row, 'dram')} MACs for each",
+            "work": f"{figure_text(row, 'macs')} MACs on {figure_text(row, 'cores')} cores; " + _traffic(row),
             "weights": f"{figure_text(row, 'weight_bytes')} bytes from {row['weights_from']}; {fit}"
             if row["weights_from"]
             else "",
             "padding": f"with all of it, {figure_text(row, 'stored_dram_bytes')} bytes in DRAM; with none, "
             f"{figure_text(row, 'useful_dram_bytes')}, of which {figure_text(row, 'useful_weight_bytes')} are weights",
-            "all tasks": f"{figure_text(totals, 'dram_bytes')} bytes to and from DRAM; "
-            f"{reuse_text(totals, 'dram')} MACs for each",
+            "all tasks": _traffic(totals),
             "? unknown": left_out and f"the total of {left_out}",
             "~ assumed": row["assumptions"] and f"the task doesn't write {row['assumptions']}",
             "units": UNITS,
