@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from captures.lazy import pa
+from captures.lazy import pa, pc
 
 __all__ = [
     "Mask",
@@ -91,8 +91,6 @@ def coded_text(codes: Numbers, texts: Sequence[str | None]) -> pa.Array:
 
 def hex_texts(values: Numbers) -> pa.Array:
     """Numbers as texts such as `0x1f`."""
-    import pyarrow.compute as pc
-
     digits = pa.py_buffer(values.astype(">u8").tobytes().hex().encode())
     whole = pa.Array.from_buffers(pa.binary(16), len(values), [None, digits]).cast(pa.string())
     return pc.binary_replace_slice(pc.ascii_lpad(pc.ascii_ltrim(whole, "0"), 1, "0"), 0, 0, "0x")

@@ -1,6 +1,6 @@
 """Activation tables: decoding one, evaluating it, and finding the function that it stands for.
 
-The layout was fitted to the tables in eiln's dumps and tinygrad's `sigmoid.hwx`; docs/guides/weights.md describes it.
+The layout was fitted to the tables in eiln's dumps and tinygrad's `sigmoid.hwx`: see docs/reference/neural-engine.md.
 """
 
 import math

@@ -1,7 +1,7 @@
 """Dense fp16 weights: where each output channel's lie, reading them, and packing them.
 
 Rests on tinygrad's `conv-index.hwx` and `conv-bias.hwx`, on matmuls whose first task writes the weights, and on the
-packing that mil-hwx-compiler reports. docs/guides/weights.md says which part rests on which.
+packing that mil-hwx-compiler reports. docs/reference/neural-engine.md says which part rests on which.
 """
 
 from collections.abc import Iterator

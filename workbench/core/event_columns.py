@@ -9,6 +9,7 @@ import numpy as np
 import pyarrow as pa
 
 from captures.arrays import Numbers, coded_text, hex_texts, text_codes, to_arrow, to_numpy, to_text
+from captures.lazy import pc
 from captures.schema import SCHEMA, TEXT
 from captures.store import Capture
 from decoders.columns import decode_column
@@ -59,8 +60,6 @@ def event_times(capture: Capture, seqs: Numbers) -> pa.Array:
 
 def _labels(located: Pooled) -> pa.Array:
     """The register of each access, where many have only a device and an offset."""
-    import pyarrow.compute as pc
-
     codes, targets, offsets = located
     is_pooled = np.array([target.is_pooled for target in targets] + [False]).take(codes)
     stems = to_text([target.label for target in targets]).take(to_arrow(codes, codes >= 0))
