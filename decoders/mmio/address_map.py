@@ -13,7 +13,7 @@ from decoders.words import Word, WordField, decode_word
 from register_db import Chip, Database, Layout, Placed, Value
 from register_db.model.chips import UNKNOWN_CHIP
 from register_db.model.definitions import STATUSES, UNBOUNDED, Device, Instance, plain_region
-from register_db.model.queues import IndexData, RegisterWindow, Ring, Transport, WordPair
+from register_db.model.queues import addresses_of
 
 __all__ = ["UNKNOWN_DEVICE", "AddressMap", "Target", "Window"]
 
@@ -225,7 +225,9 @@ class AddressMap:
 
     def _find_addresses(self, space: str) -> list[int]:
         queues = (queue for queue in self.db.queues.values() if queue.space == space and queue.status != "rejected")
-        of_queues = (address for queue in queues for address in _addresses(queue.transport))
+        of_queues = (
+            address for queue in queues for address in addresses_of(queue.transport) if isinstance(address, int)
+        )
         return sorted({*self.db.layout(space, self.chip).addresses, *of_queues})
 
     def _inside(self, instance: str, space: str, offset: int, name: str | None) -> Target:
@@ -265,17 +267,3 @@ def _target(instance: str, offset: int, name: str | None, layout: Layout) -> Tar
     if len(fields) == 1:
         return Target(instance, space, offset, fields[0].name, fields[0], layout)
     return Target(instance, space, offset, name or f"{instance}+{offset:#x}", None, layout)
-
-
-def _addresses(way: Transport) -> list[int]:
-    """The places in its device that a queue gives as numbers."""
-    given: list[object] = []
-    if isinstance(way, RegisterWindow):
-        given = [way.addr, way.doorbell.addr, way.reply_addr, way.done and way.done.addr]
-    elif isinstance(way, WordPair):
-        given = [*way.send, *way.receive]
-    elif isinstance(way, IndexData):
-        given = [way.index, way.data]
-    elif isinstance(way, Ring):
-        given = [way.tail, way.head]
-    return [address for address in given if isinstance(address, int)]

@@ -5,7 +5,7 @@ from collections.abc import Collection, Iterator
 from register_db.errors import DatabaseError, did_you_mean
 from register_db.loading.builder import Builder
 from register_db.model.definitions import Structure
-from register_db.model.queues import RING_NUMBER, IndexData, Queue, RegisterWindow, Ring, WordPair
+from register_db.model.queues import RING_NUMBER, Queue, Ring, addresses_of
 
 __all__ = ["queue_faults"]
 
@@ -36,20 +36,12 @@ class _Checker:
         ):
             if name is not None and name not in known:
                 yield f"unknown {key} {name!r}{did_you_mean(name, known)}"
-        addresses: list[object] = []
-        if isinstance(way, RegisterWindow):
-            addresses = [way.addr, way.doorbell.addr, way.reply_addr, way.done and way.done.addr]
-        elif isinstance(way, WordPair):
-            addresses = [*way.send, *way.receive]
-        elif isinstance(way, IndexData):
-            addresses = [way.index, way.data]
-        elif isinstance(way, Ring):
-            addresses = [way.tail, way.head]
+        if isinstance(way, Ring):
             for setting in (*way.base, way.entries, way.bytes, way.number):
                 yield from self._lies_in(setting, [queue.space, *built.structures], f"{queue.space} or a message")
             yield from self._lies_in(way.phase, built.structures, "a message")
         device = built.devices.get(queue.space or "")
-        for address in addresses:
+        for address in addresses_of(way):
             yield from self._lies_in(address, [queue.space], str(queue.space))
             if (
                 device

@@ -20,6 +20,7 @@ __all__ = [
     "Signal",
     "Transport",
     "WordPair",
+    "addresses_of",
 ]
 
 TO_DEVICE, FROM_DEVICE = DIRECTIONS = ("to_device", "from_device")
@@ -140,3 +141,14 @@ class Queue:
         window = self.transport
         is_apart = isinstance(window, RegisterWindow) and window.reply_addr not in (None, window.addr)
         return f"{self.name}_reply" if is_apart else None
+
+
+def addresses_of(way: Transport) -> list[Address | None]:
+    """The places in its device that a queue gives."""
+    if isinstance(way, RegisterWindow):
+        return [way.addr, way.doorbell.addr, way.reply_addr, way.done.addr if way.done else None]
+    if isinstance(way, WordPair):
+        return [*way.send, *way.receive]
+    if isinstance(way, IndexData):
+        return [way.index, way.data]
+    return [way.tail, way.head] if isinstance(way, Ring) else []

@@ -88,6 +88,8 @@ def test_a_suggestion_is_promoted_as_a_hypothesis_and_a_mistyped_one_changes_not
     run = workbench.load(path, db=folder)
     assert run.survey().set_index("offset").loc[0x80, "register"] == "ring.tail"
     assert [place.status for place in run.db.find("ring.tail").places] == ["hypothesis"]
+    edit = run.promote_surveyed(0x20, "ring.base", folder, ram=RAM)
+    assert run.with_db(edit.db).events(["ring.base"], "ring.base")["ring.base"].tolist() == [0x4123_4000]
 
 
 def test_several_runs_are_evidence_together(mmio, tmp_path):
