@@ -1,7 +1,6 @@
 """The events of one run."""
 
 from collections.abc import Callable, Sequence
-from pathlib import Path
 from typing import ClassVar
 
 from textual.app import ComposeResult
@@ -142,12 +141,6 @@ class EventsView(View):
 
     def complete(self, text: str) -> tuple[int, Sequence[str]]:
         return complete(text, self.run)
-
-    def export(self, path: Path, progress: Progress) -> None:
-        if path.suffix.lower() == ".txt":
-            super().export(path, progress)
-        else:
-            self.run.export(path, "events", where=self.filter_text or None, progress=progress)
 
     def here(self) -> Jump | None:
         shown = self.main.current

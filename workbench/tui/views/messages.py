@@ -1,7 +1,6 @@
 """The messages of one run."""
 
 from collections.abc import Sequence
-from pathlib import Path
 from typing import ClassVar
 
 import numpy as np
@@ -124,12 +123,6 @@ class MessagesView(View):
 
     def complete(self, text: str) -> tuple[int, Sequence[str]]:
         return complete(text, self.run, table="messages")
-
-    def export(self, path: Path, progress: Progress) -> None:
-        if path.suffix.lower() == ".txt":
-            super().export(path, progress)
-        else:
-            self.run.export(path, "messages", where=self.filter_text or None, progress=progress)
 
     def here(self) -> Jump | None:
         row = self.current

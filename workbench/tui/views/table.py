@@ -1,13 +1,11 @@
 """A view of an Arrow table that has one row for each task or job."""
 
 from collections.abc import Sequence
-from pathlib import Path
 from typing import Any, ClassVar
 
 import pyarrow as pa
 
 from captures.arrays import to_arrow
-from captures.progress import Progress
 from workbench.api.run import Run
 from workbench.tui.base.theme import Line
 from workbench.tui.models.opened import Opened
@@ -19,7 +17,7 @@ __all__ = ["TableView"]
 
 
 class TableView(View):
-    """A subclass makes the table and draws its rows. Filtering and export are done here."""
+    """A subclass makes the table and draws its rows. Filtering is done here."""
 
     formats: ClassVar[tuple[str, ...]] = (".csv", ".parquet", ".jsonl", ".txt")
     nothing: ClassVar[str]
@@ -34,11 +32,6 @@ class TableView(View):
     def make(self, run: Run) -> pa.Table:
         """The whole table. Runs in a thread."""
         raise NotImplementedError
-
-    @property
-    def table_name(self) -> str:
-        """Its table's name for an export."""
-        return self.title.lower()
 
     def heading(self) -> Line:
         """The line above the rows."""
@@ -92,12 +85,6 @@ class TableView(View):
     def complete(self, text: str) -> tuple[int, Sequence[str]]:
         start, columns = complete_names(text, self._whole.column_names)
         return (start, columns) if columns or not self._task_runs else complete(text, self.run, table="tasks")
-
-    def export(self, path: Path, progress: Progress) -> None:
-        if path.suffix.lower() == ".txt":
-            super().export(path, progress)
-        else:
-            self.run.export(path, self.table_name, where=self.filter_text or None, progress=progress)
 
     def on_line_list_chosen(self) -> None:
         if jump := self.here():

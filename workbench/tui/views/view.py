@@ -110,8 +110,16 @@ class View(Guarded, Vertical):
         """What could be typed next in a filter."""
         return 0, ()
 
+    @property
+    def table_name(self) -> str:
+        """Its table's name for an export."""
+        return self.title.lower()
+
     def export(self, path: Path, progress: Progress) -> None:
         """Write the view in the format of the path's suffix. Runs in a thread."""
+        if path.suffix.lower() != ".txt":
+            self.run.export(path, self.table_name, where=self.filter_text or None, progress=progress)
+            return
         with atomic_output(path) as scratch, scratch.open("w", encoding="utf-8") as file:
             file.writelines(self.main.as_text(progress))
 

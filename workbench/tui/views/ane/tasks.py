@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from pathlib import Path
 from typing import TYPE_CHECKING, ClassVar
 
 import numpy as np
@@ -119,12 +118,6 @@ class TasksView(View):
 
     def complete(self, text: str) -> tuple[int, Sequence[str]]:
         return complete(text, self.run, table="tasks" if self.run.is_program else None)
-
-    def export(self, path: Path, progress: Progress) -> None:
-        if path.suffix.lower() == ".txt":
-            super().export(path, progress)
-        else:
-            self.run.export(path, "tasks", where=self.filter_text or None, progress=progress)
 
     def here(self) -> Jump | None:
         return None if self.current is None else Jump(self.number, "task", self.current)
