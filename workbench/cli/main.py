@@ -51,7 +51,7 @@ def _command() -> Any:
 
 def main(arguments: Sequence[str] | None = None) -> int:
     """Run the command line and return its exit status."""
-    # NumPy would start a pool of threads for linear algebra, which no command uses.
+    # NumPy's pool of threads for linear algebra costs every command more at the start than it saves `run`.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     if arguments is None:
         # The process is ours. Looking for cycles among all that imports make is a sixth of a small command.
