@@ -77,11 +77,12 @@ def _events(count: int, is_window: bool) -> Iterator[pa.RecordBatch]:
         )
 
 
-def _timed(table: str, capture: Path, db: Path, rows: int) -> Measured:
+def _timed(table: str, capture: Path, db: Path, rows: int) -> tuple[Measured, float]:
+    """The call alone, and the seconds of the whole process."""
     runs = [run_python(_TIMED.format(table), capture, db) for _ in range(3)]
     if int(runs[0].output.split()[1]) != rows:
         raise RuntimeError(f"{table}() gave {runs[0].output.split()[1]} rows, not {rows}")
-    return min(run._replace(seconds=float(run.output.split()[0])) for run in runs)
+    return min(run._replace(seconds=float(run.output.split()[0])) for run in runs), min(runs).seconds
 
 
 def main() -> None:
@@ -93,11 +94,13 @@ def main() -> None:
         for what, is_window, messages in (("a window", True, count // 8), ("an ASC mailbox", False, count // 4)):
             capture = Path(scratch, f"{is_window}.parquet")
             write_capture(capture, _events(count, is_window), CaptureInfo("m1n1", "t8103", simulated=True))
-            events, found = _timed("events", capture, db, count), _timed("messages", capture, db, messages)
+            events, baseline = _timed("events", capture, db, count)
+            found, whole = _timed("messages", capture, db, messages)
             report(f"events() of {count:,} accesses to {what}", f"{events.seconds:.2f} s, {events.peak_mb:.0f} MB")
             ratio = found.seconds / events.seconds
             figure = f"{found.seconds:.2f} s, {found.peak_mb:.0f} MB, {ratio:.2f}x"
             report(f"  messages(), {messages:,} rows", figure, "3x, 1 GB", ratio <= 3 and found.peak_mb < 1000)
+            report("  the same as whole processes", f"{whole:.2f} s, {whole / baseline:.2f}x")
 
 
 if __name__ == "__main__":

@@ -163,9 +163,7 @@ class Locator:
 
     def _pool(self, target: Target) -> Target:
         key = target.device, target.space, target.label.removesuffix(f"{target.offset:#x}")
-        if key not in self._pools:
-            self._pools[key] = Target(*key[:2], None, key[2], None, target.layout, is_pooled=True)
-        return self._pools[key]
+        return self._pools.setdefault(key, Target(*key[:2], None, key[2], None, target.layout, is_pooled=True))
 
 
 def _part_writes(batch: pa.RecordBatch, codes: Numbers, targets: list[Target]) -> tuple[Numbers, list[Target]]:

@@ -150,6 +150,8 @@ def message_words(
     run: RunData, only: tuple[str, int] | None = None, chosen: Mask | None = None
 ) -> Iterator[list[Words]]:
     """The words of a run's messages, a kind at a time. Each stands at the last event that carries its message."""
+    if run.is_program:
+        return
     messages = run.message_set
     for columns in word_columns(messages):
         kind = columns[0].kind
