@@ -47,8 +47,10 @@ def _cut(part: EventDiff, spans: Sequence[range]) -> int | None:
     return int(found[-1]) if len(found) and 8 * found[-1] > len(steps) else None
 
 
-def _narrowed(column: Numbers) -> Numbers:
-    """A copy, in half the bytes where values allow."""
+def _narrowed(name: str, column: Numbers) -> Numbers:
+    """A copy of a column of `Steps`, in fewer bytes where its values allow."""
+    if name.startswith("reads"):
+        return column.astype(np.min_scalar_type(column.max(initial=0)))
     return column.astype(np.uint32 if column.dtype == np.uint64 and column.max(initial=0) < 1 << 32 else column.dtype)
 
 
@@ -65,7 +67,7 @@ def compare_in_parts(
         starts, size = [span.start for span in spans], 2 * max(map(len, spans))
         if (cut := _cut(part, spans)) is not None:
             starts, size, moves = [int(part.steps.seq_a[cut]), int(part.steps.seq_b[cut])], PART, tried
-            steps = Steps(*(_narrowed(getattr(part.steps, column.name)[:cut]) for column in fields(Steps)))
+            steps = Steps(*(_narrowed(column.name, getattr(part.steps, column.name)[:cut]) for column in fields(Steps)))
             differences = {step: found for step, found in part.differences.items() if step < cut}
             parts.append(replace(part, steps=steps, differences=differences, payloads=()))
         spans = [range(start, reader.span.stop)[:size] for start, reader in zip(starts, readers, strict=True)]
@@ -85,7 +87,7 @@ def _joined(parts: list[EventDiff]) -> EventDiff:
     for column in fields(Steps):
         # Each column's pieces are let go of at once, or all the steps would be held twice.
         pieces = [vars(part.steps).pop(column.name) for part in parts]
-        columns[column.name] = np.concatenate([*pieces[:-1], _narrowed(pieces[-1])])
+        columns[column.name] = np.concatenate([*pieces[:-1], _narrowed(column.name, pieces[-1])])
     rearranged = {(p.kind, p.device, p.label, p.width): p for part in parts for p in part.rearranged_registers}
     return replace(
         parts[-1],
