@@ -97,7 +97,9 @@ def find_counter(runs: Sequence[Numbers]) -> Counter | None:
         bits = span(low, _top(low, moving | _holes(moving), differing))
         if counter and counter.bits >> low & 1:
             break
-        if bits.bit_count() >= 3 and differing & bits and _runs_like_a_clock(runs, bits):
+        # Bits below a counter that are the same in both runs are data.
+        varied = differing >> low & 1 if counter else differing & bits
+        if bits.bit_count() >= 3 and varied and _runs_like_a_clock(runs, bits):
             return Counter(bits, np.unique(np.concatenate([_steps(values, bits) for values in runs])), True)
     return counter
 
