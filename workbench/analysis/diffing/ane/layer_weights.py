@@ -8,13 +8,12 @@ import numpy as np
 
 from captures.arrays import Numbers
 from captures.errors import InputError
+from decoders.ane.operands import CONSTANTS_SLOT
 from workbench.analysis.ane.weights import LayerWeights, constants_of
 from workbench.analysis.diffing.ane.differences import Aspect
 from workbench.core.text import count_of
 
 __all__ = ["weight_aspects"]
-
-_CONSTANTS_SLOT = 1
 
 
 def _range(values: Numbers) -> str:
@@ -40,10 +39,11 @@ def _tables(side: LayerWeights) -> set[str]:
 
 def _constant_inputs(side: LayerWeights) -> bytes:
     """The constants that a layer reads as tensors, such as the addend of `x + c`."""
-    operands, parts = side.run.operands, []
+    operands, constants, parts = side.run.operands, constants_of(side.run), []
+    stored = memoryview(constants.data)[constants.tensors]
     for task, tensor in product(side.layer.tasks, (operands.src, operands.src2)):
-        if tensor.slot.at(task) == _CONSTANTS_SLOT and (base := tensor.base.at(task)) is not None:
-            parts.append(constants_of(side.run).data[base : base + (tensor.extent.at(task) or 0)])
+        if tensor.slot.at(task) == CONSTANTS_SLOT and (base := tensor.base.at(task)) is not None:
+            parts.append(stored[base : base + (tensor.extent.at(task) or 0)])
     return b"".join(parts)
 
 

@@ -9,6 +9,7 @@ import pytest
 from support.runnable import OUT, SCRATCH, SIGMOID, activation, convolution, l2, save, table_bytes, task
 
 import workbench
+from decoders.ane.container import Section
 from workbench.render.diff.ane.tasks import task_sections
 
 X = (4, 4, 4)
@@ -122,6 +123,14 @@ def test_a_constant_that_is_read_as_a_tensor_shows_by_layer(files):
     tasks = [add(src2=(1, 0), result=SCRATCH), add(src=SCRATCH, src2=(1, 1024))]
     found = workbench.diff(*files(tasks, tasks, (bytes(2048), bytes(1024) + b"\1" + bytes(1023))))
     assert found.layers().differs.tolist() == ["", "constants"]
+
+
+def test_constant_tensors_count_from_their_own_section(files):
+    tasks = [add(src2=(1, 0), result=SCRATCH), add(src=SCRATCH, src2=(1, 1024))]
+    runs = list(map(workbench.load, files(tasks, tasks, (bytes(2048), b"\1" + bytes(2047)))))
+    for run in runs:  # equal bytes, as a section of weights before the tensors
+        run.program.container.constant_sections.insert(0, Section("__KERN_0", "__kern_0", 0, 1024, 0))
+    assert workbench.diff(*runs).layers().differs.tolist() == ["constants", ""]
 
 
 def test_a_long_report_goes_field_by_field_and_keeps_to_its_limit(files):
