@@ -151,19 +151,17 @@ class Database:
         for name in ("fields", "registers", "revision"):
             vars(db).pop(name, None)
         db.devices = {name: db._device_within_basis(device) for name, device in self.devices.items()}
-        db.queues = {
-            name: queue
-            for name, queue in self.queues.items()
-            if all(self.sources[source].basis in allowed for source in queue.sources)
-        }
+        db.queues = {name: queue for name, queue in self.queues.items() if db.allows(queue.sources)}
+        db.applies = {name: entry for name, entry in self.applies.items() if db.allows(entry.sources)}
         db.structures = {name: s for name, s in self.structures.items() if name in db.queues or name not in self.queues}
         return db
 
+    def allows(self, sources: Iterable[str]) -> bool:
+        """Whether all of some sources are within its basis."""
+        return not self.basis or all(self.sources[name].basis in self.basis for name in sources)
+
     def _device_within_basis(self, device: Device) -> Device:
-        kept = []
-        for instance in device.instances:
-            if all(self.sources[name].basis in self.basis for name in instance.sources or device.sources):
-                kept.append(instance)
+        kept = (each for each in device.instances if self.allows(each.sources or device.sources))
         return replace(device, instances=tuple(kept))
 
 

@@ -14,7 +14,7 @@ class OtherNames:
 
     def __init__(self, db: Database) -> None:
         names = read_namings(db.built)[0]
-        allowed = [n for n in names if not db.basis or all(db.sources[s].basis in db.basis for s in n.sources)]
+        allowed = [name for name in names if db.allows(name.sources)]
         self.words = [word for name in allowed for word in _each_word(name)]
         """Each of one word."""
         self._at: dict[tuple[str, int], list[OtherName]] = {}

@@ -134,6 +134,13 @@ def test_a_basis_filter_keeps_only_what_rests_on_it():
     assert "core.x" in mixed.only("observation,disassembly").fields
 
 
+def test_a_basis_filter_leaves_out_conditions_from_elsewhere():
+    entry = '[applies.{0}]\nfields = ["core.mode"]\nwhen = "core.mode == 1"\nstatus = "reported"\nsources = ["{0}"]\n'
+    db = beside(entry.format("seen") + entry.format("taken_apart"))
+    assert set(db.applies) == {"seen", "taken_apart"}
+    assert set(db.only("observation").applies) == {"seen"}
+
+
 @pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16"])
 def test_a_file_as_windows_saves_it(tmp_path, encoding):
     (tmp_path / "db.toml").write_bytes(BASE.replace("\n", "\r\n").encode(encoding))
