@@ -14,6 +14,7 @@ __all__ = [
     "Mask",
     "Numbers",
     "coded_text",
+    "distinct_rows",
     "factorize",
     "hex_texts",
     "rows_by_key",
@@ -111,6 +112,21 @@ def factorize(values: Numbers) -> tuple[Numbers, Numbers]:
         return np.array(codes, np.int32), np.array(list(numbers), values.dtype)
     encoded = to_arrow(values).dictionary_encode()
     return to_numpy(encoded.indices)[0], to_numpy(encoded.dictionary)[0]
+
+
+def distinct_rows(columns: Sequence[Numbers]) -> tuple[Numbers, Numbers]:
+    """`factorize` for the rows of some columns: each row's number, and the position of a row that has each number."""
+    codes, sample = np.zeros(len(columns[0]), np.int32), np.zeros(min(1, len(columns[0])), np.int64)
+    for column in columns:
+        # One column often decides the rest, so another is only mixed in when it tells more.
+        if not len(column) or column.min() == column.max() or np.array_equal(column[sample].take(codes), column):
+            continue
+        finer, kinds = factorize(column.view(np.uint8) if column.dtype == np.bool_ else column)
+        if len(sample) > 1:
+            finer, kinds = factorize(codes.astype(np.int64) * len(kinds) + finer)
+        codes, sample = finer, np.empty(len(kinds), np.int64)
+        sample[codes] = np.arange(len(codes), dtype=np.int32)
+    return codes, sample
 
 
 def rows_by_key(rows: Numbers, keys: Numbers) -> list[Numbers]:

@@ -13,12 +13,12 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from captures.errors import InputError
+from decoders.ane.operands.kernels import TABLE_BYTES
 
 __all__ = ["FUNCTIONS", "TABLE_BYTES", "ActivationTable", "Fit", "Floats", "decode_table", "fit_table"]
 
 Floats = NDArray[np.floating[Any]]
 
-TABLE_BYTES = 128
 _LAST_SAMPLE = 32
 _LINES_ONLY = 64
 _ZERO_AT = {0: 0, 1: 16, 2: 32}

@@ -27,6 +27,8 @@ __all__ = [
     "COMMAND",
     "CPU_TYPE",
     "HEADER",
+    "LC_SEGMENT_64",
+    "LC_SYMTAB",
     "LINKED_THREAD",
     "MAGIC",
     "PACKED_THREAD",
@@ -41,7 +43,7 @@ __all__ = [
 
 MAGIC = 0xBEEFFACE
 CPU_TYPE = 0x80
-_SYMBOLS, _THREAD, _IDENT, _SEGMENT, _SIGNATURE = 0x2, 0x4, 0x8, 0x19, 0x1D
+LC_SYMTAB, _LC_THREAD, _LC_IDENT, LC_SEGMENT_64, _LC_CODE_SIGNATURE = 0x2, 0x4, 0x8, 0x19, 0x1D
 _MAX_TABLE_BYTES = 64 << 20
 _PAGE = 0x4000
 _BUFFER_SECTIONS = {"input": ("__FVMLIB", "__const"), "output": ("__FVMLIB", "__data"), "scratch": ("__DATA", "__bss")}
@@ -94,7 +96,7 @@ def read_hwx(file: BinaryIO, generations: Sequence[Generation], stream: str | No
     segment_ends: dict[Section, int] = {}
     symbols = Symbols([], [])
     for offset, kind, body in _commands(file, header):
-        if kind == _SEGMENT:
+        if kind == LC_SEGMENT_64:
             segment = parse_at(SEGMENT, body, offset, "the segment command")
             sections = [
                 Section(text_of(s.segment), text_of(s.name), s.addr, s.size, s.offset) for s in segment.sections
@@ -104,15 +106,15 @@ def read_hwx(file: BinaryIO, generations: Sequence[Generation], stream: str | No
             if segment.file_size and segment.offset + segment.file_size > end:
                 cause = f"segment {text_of(segment.name)} needs bytes up to {segment.offset + segment.file_size:#x}"
                 found.faults.append(fault_at(end, f"cut short: the file ends here, but {cause}"))
-        elif kind == _THREAD and (procedure := read_procedure(body, offset, linked)):
+        elif kind == _LC_THREAD and (procedure := read_procedure(body, offset, linked)):
             procedures.append(procedure)
-        elif kind == _SIGNATURE:
+        elif kind == _LC_CODE_SIGNATURE:
             found.is_signed = True
-        elif kind == _IDENT:
+        elif kind == _LC_IDENT:
             lines = [line.strip() for line in text_of(body).splitlines()]
             found.compiler = next((line for line in lines if "compiler" in line.lower()), None)
             found.compiler_flags = [line for line in lines if line.startswith("-")]
-        elif kind == _SYMBOLS:
+        elif kind == LC_SYMTAB:
             try:
                 symbols = _symbols(file, parse_at(SYMBOL_TABLE, body, offset, "the symbol table command"))
             except InputError as fault:
@@ -203,25 +205,25 @@ def build_hwx(
         for name, at, size in places
     ]
     extent = {"addr": _PAGE, "size": len(content), "offset": _PAGE, "file_size": len(content)}
-    bodies = [(_SEGMENT, SEGMENT.build({"name": _name("__TEXT"), **extent, "sections": sections}))]
+    bodies = [(LC_SEGMENT_64, SEGMENT.build({"name": _name("__TEXT"), **extent, "sections": sections}))]
     names: dict[int, str] = {}
     slots, free = {0: _PAGE, 1: weights_offset}, _PAGE + len(content)
     for slot, buffer in (buffers or {}).items():
         slots[slot] = free + -free % _PAGE
         free = slots[slot] + buffer.size
-        bodies.append((_SEGMENT, _buffer_segment(buffer, slots[slot])))
+        bodies.append((LC_SEGMENT_64, _buffer_segment(buffer, slots[slot])))
         names |= {slots[slot]: buffer.tensor.name} if buffer.tensor else {}
     thread = {"slots": [slots.get(slot, 0) for slot in range(SLOTS)], "start": _PAGE, "count": stream.task_count}
     if generation.framing == "linked" and stream.first_size and stream.task_count:
         thread |= {"first_last_word": stream.first_size // 4 - 1} | ({} if buffers else {"slots": [0] * SLOTS})
-        bodies.append((_THREAD, LINKED_THREAD.build(thread)))
+        bodies.append((_LC_THREAD, LINKED_THREAD.build(thread)))
     elif buffers and stream.task_count:
-        bodies.append((_THREAD, PACKED_THREAD.build({**thread, "words": len(stream.data) // 4})))
-    bodies.append((_IDENT, f"ANEC v1\n{compiler}\n\t-t {generation.name}\n\0".encode()))
+        bodies.append((_LC_THREAD, PACKED_THREAD.build({**thread, "words": len(stream.data) // 4})))
+    bodies.append((_LC_IDENT, f"ANEC v1\n{compiler}\n\t-t {generation.name}\n\0".encode()))
     symbols, strings = build_symbols(tensors, names)
     start = _PAGE + len(content)
     table = {"offset": start, "count": len(symbols) // SYMBOL.sizeof(), "strings_offset": start + len(symbols)}
-    bodies.append((_SYMBOLS, SYMBOL_TABLE.build({**table, "strings_size": len(strings)})))
+    bodies.append((LC_SYMTAB, SYMBOL_TABLE.build({**table, "strings_size": len(strings)})))
     padded = [(kind, body + bytes(-len(body) % 8)) for kind, body in bodies]
     commands = b"".join(COMMAND.build({"id": kind, "size": len(body) + 8}) + body for kind, body in padded)
     counts = {"command_count": len(bodies), "command_bytes": len(commands)}

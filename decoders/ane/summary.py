@@ -10,12 +10,12 @@ import numpy as np
 from captures.arrays import Numbers
 from decoders.ane.figures import Figure, Labels
 from decoders.ane.operands import Operands
+from decoders.ane.operands.tensors import AXES
 
 __all__ = ["operation_name", "summarize_task", "summarize_tasks"]
 
 _WORDS = {"unity_conv": "unity conv", "gain_offset": "gain and offset"}
 _WINDOWED = ("conv", "unity_conv", "transposed_conv", "max_pool", "min_pool", "avg_pool", "sum_pool")
-_AXES = ("width", "height", "depth", "channels")  # in the order of the broadcast masks' bits
 _PLANAR_STEPS = {"pe.pre_scale": 1, "pe.scale": 1, "pe.bias": 0, "pe.final_scale": 1}
 _MEANS = ("reduce_mean", "avg_pool")
 
@@ -30,7 +30,7 @@ _PATHS = (
     *(f"{tensor}.{name}" for tensor in ("src", "src2", "dst") for name in _OF_TENSOR),
     *(f"{tensor}.{name}" for tensor in ("src", "src2") for name in ("broadcast", "transposed")),
 )
-_SIZES = (*(f"in_{axis}" for axis in _AXES), "out_channels", "out_height", "out_width")
+_SIZES = (*(f"in_{axis}" for axis in AXES), "out_channels", "out_height", "out_width")
 
 
 def _called(method: str, name: str) -> Callable[[Operands], Any]:
@@ -88,7 +88,7 @@ def _details(at: _Task) -> Iterator[str]:
     for words, tensor in (("first input", "src"), ("second input", "src2")):
         # An axis of one step needs no repeating, and a gain and an offset are always repeated.
         mask = 0 if at("op.name") == "gain_offset" and tensor == "src2" else at(f"{tensor}.broadcast") or 0
-        if axes := [axis for bit, axis in enumerate(_AXES) if mask >> bit & 1 and at(f"in_{axis}") != 1]:
+        if axes := [axis for bit, axis in enumerate(AXES) if mask >> bit & 1 and at(f"in_{axis}") != 1]:
             yield f"{words} broadcast over {', '.join(reversed(axes))}"
         if at(f"{tensor}.transposed"):
             yield f"{words} transposed"

@@ -10,6 +10,7 @@ from captures.arrays import Numbers, to_arrow
 __all__ = ["ByteRows", "binary_column", "ramps"]
 
 _HASHED_AT_A_TIME = 1 << 20
+_SPLITMIX64_FINALISER = ((30, 0xBF58476D1CE4E5B9), (27, 0x94D049BB133111EB), (31, 1))
 _GOLDEN = np.uint64(0x9E3779B97F4A7C15)
 
 
@@ -32,9 +33,8 @@ class ByteRows:
     """Columns of bytes as one, in another order, from which a word can be read at any place."""
 
     def __init__(self, pieces: Sequence[pa.Array], order: Numbers) -> None:
-        slack = binary_column(
-            np.zeros(16, np.uint8), np.array([0]), np.array([16])
-        )  # so that a word may start anywhere
+        # Spare bytes at the end, so that a word may start anywhere.
+        slack = binary_column(np.zeros(16, np.uint8), np.array([0]), np.array([16]))
         whole = pa.concat_arrays([*pieces, slack])
         if (np.diff(order) < 0).any():
             whole = whole.take(to_arrow(np.append(order, len(order))))
@@ -57,11 +57,7 @@ class ByteRows:
             row += first
             beyond = (8 * np.maximum(8 * step + 8 - sizes[row], 0)).astype(np.uint64)
             mixed = (_words(flat)[self.starts[row] + 8 * step] << beyond) + (step + 1).astype(np.uint64) * _GOLDEN
-            for shift, factor in (
-                (30, 0xBF58476D1CE4E5B9),
-                (27, 0x94D049BB133111EB),
-                (31, 1),
-            ):  # SplitMix64's finaliser
+            for shift, factor in _SPLITMIX64_FINALISER:
                 mixed = (mixed ^ mixed >> np.uint64(shift)) * np.uint64(factor)
             np.add.at(digests, row, mixed)
         return digests

@@ -196,13 +196,13 @@ class _PairReader(Reader):
                 inside = accesses.inside(addr, self._width)
                 position[inside] = accesses.offset[inside] - np.uint64(addr) + np.uint64(number * self._width)
             wanted = (position < size) & (accesses.is_write == (way == TO_DEVICE))
-            if "*" in self.queue.regions:
+            if self.queue.is_on_any_device:
                 wanted &= accesses.width == self._width
             own = accesses._replace(offset=position).take(wanted)
             if (whole := _through(self._held[way], own, own.offset + own.width >= size)) is None:
                 continue
             moved = whole.seq[whole.offset + whole.width >= size]
-            if "*" in self.queue.regions:
+            if self.queue.is_on_any_device:
                 # On a device that nobody named, only all the words in their order are taken for a message.
                 ends = np.searchsorted(whole.seq, moved)[:, None] + np.arange(1 - len(words), 1)
                 ends = ends[

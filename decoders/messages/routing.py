@@ -54,8 +54,8 @@ class Router:
         named = (queue for queue in self.queues if _is_among(plain_region(device), self._regions(queue)))
         own = list(dict.fromkeys((*(queue for queue in self.queues if space and queue.space == space), *named)))
         # A queue that any device may have gives way to one of its kind that is declared for this device.
-        declared = {type(queue.transport) for queue in own if "*" not in queue.regions}
-        return [queue for queue in own if "*" not in queue.regions or type(queue.transport) not in declared]
+        declared = {type(queue.transport) for queue in own if not queue.is_on_any_device}
+        return [queue for queue in own if not queue.is_on_any_device or type(queue.transport) not in declared]
 
     def messages_in(self, event: dict[str, Any], data: bytes) -> Iterator[Held]:
         """The messages in a `queue` event, or in a snapshot that is named after a queue or a structure."""

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import pyarrow as pa
 
-from captures.arrays import Mask, Numbers, factorize, rows_by_key, text_codes, to_numpy
+from captures.arrays import Mask, Numbers, distinct_rows, factorize, rows_by_key, text_codes, to_numpy
 from captures.events import KINDS
 from decoders.columns import decode_column, field_words
 from decoders.mmio.address_map import AddressMap, Target
@@ -95,16 +95,7 @@ def _distinct_places(batch: pa.RecordBatch) -> tuple[Numbers, _Places, list[Any]
     offset, has_offset = (part[rows] for part in to_numpy(batch["offset"]))
     (region, regions), (name, names) = text_codes(batch["device"]), text_codes(batch["name"])
     parts = [addr, has_addr, offset, has_offset, region[rows], name[rows]]
-    codes, distinct = factorize(addr if has_addr.all() else addr ^ offset)
-    sample = np.empty(len(distinct), np.int64)
-    sample[codes] = np.arange(len(codes))
-    # The address nearly always decides the rest, so a column is only mixed in when it tells more.
-    for part in parts:
-        if not np.array_equal(part[sample].take(codes), part):
-            finer, kinds = factorize(part.astype(np.uint64))
-            codes, distinct = factorize(codes.astype(np.int64) * len(kinds) + finer)
-            sample = np.empty(len(distinct), np.int64)
-            sample[codes] = np.arange(len(codes))
+    codes, sample = distinct_rows(parts)
     if not isinstance(rows, slice):
         codes, of_accesses = np.full(len(batch), -1, np.int32), codes
         codes[rows] = of_accesses

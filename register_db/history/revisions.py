@@ -62,7 +62,7 @@ class Revision:
     time: datetime
     author: str
     action: str
-    """`promote`, `rename`, `confirm`, `reject`, `undo`, `note`, `import`, or `edit` for changes made by hand."""
+    """The `mmio db` command that made it, such as `promote` or `undo`; or `edit` for changes made by hand."""
     summary: str
     why: str
     names: tuple[str, ...] = ()

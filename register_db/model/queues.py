@@ -136,6 +136,11 @@ class Queue:
     file: str = field(default="", compare=False)
 
     @property
+    def is_on_any_device(self) -> bool:
+        """Whether it is looked for on every device, named or not."""
+        return "*" in self.regions
+
+    @property
     def reply_space(self) -> str | None:
         """The space of its replies, if they have a window of their own."""
         window = self.transport

@@ -64,11 +64,7 @@ class MmiotraceReader(LineReader):
                 "width": width_of(match["width"]),
                 "value": digits(match, "value"),
                 # The pc is 0 unless the tracer was asked for it.
-                "pc": None
-                if match["pc"] == "0"
-                else digits(match, "pc")
-                if len(match["pc"]) > 1
-                else int(match["pc"], 16),
+                "pc": digits(match, "pc") if len(match["pc"]) > 1 else int(match["pc"], 16) or None,
                 "pid": Ignored(*match.span("pid")),
                 "note": note_of(line[match.end() :]),
             }

@@ -1,10 +1,10 @@
 """Keeping users' text harmless wherever it is shown."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from itertools import groupby
 
-__all__ = ["count_of", "number_spans", "printable"]
+__all__ = ["count_of", "listed", "number_spans", "printable"]
 
 # Control characters, line and direction overrides, and the surrogates that stand for undecodable bytes.
 _UNSAFE = re.compile(r"[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
@@ -19,6 +19,11 @@ def printable(text: object) -> str:
 def count_of(count: int, noun: str) -> str:
     """Such as `1 task` or `1,200 tasks`."""
     return f"{count:,} {noun}" + ("" if count == 1 else "es" if noun.endswith("s") else "s")
+
+
+def listed(parts: Sequence[str], most: int = 4) -> str:
+    """The first few of some texts, such as `a, b, ...`."""
+    return ", ".join(parts[:most]) + ", ..." * (len(parts) > most)
 
 
 def number_spans(numbers: Iterable[int]) -> list[str]:

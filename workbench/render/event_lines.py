@@ -1,12 +1,12 @@
 """A batch of events as lines. Each distinct line is written once, as a pattern for `%` that takes its `seq`."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
 
-from captures.arrays import Mask, Numbers, factorize, to_arrow, to_numpy
+from captures.arrays import Mask, Numbers, distinct_rows, to_arrow, to_numpy
 from captures.events import KINDS
 from decoders.mmio.accesses import kind_codes
 from decoders.mmio.address_map import Target
@@ -33,7 +33,8 @@ def event_lines(run: RunData, batch: pa.RecordBatch, digits: int, paint: Callabl
     is_plain = (places >= 0) & has_value & ~_has_remarks(batch)
 
     rows = np.flatnonzero(is_plain)
-    numbers, samples = _distinct(rows, [sorts[rows], values[rows]])
+    numbers, samples = distinct_rows([sorts[rows], values[rows]])
+    samples = rows[samples]
     in_order = np.argsort(sorts[samples], kind="stable")
     codes[rows] = np.argsort(in_order)[numbers]
     samples = samples[in_order]
@@ -47,7 +48,8 @@ def event_lines(run: RunData, batch: pa.RecordBatch, digits: int, paint: Callabl
         # A snapshot or a message may rest on other events, so each is described by itself.
         own = np.where((places[rows] >= 0) | (kinds[rows] == _IRQ), -1, rows)
         said = batch.select([*_SAID_OF_ANY, *_SAID_OF_INTERRUPTS]).take(to_arrow(rows))
-        numbers, samples = _distinct(rows, [sorts[rows], own, *map(_numbered, said.columns)])
+        numbers, samples = distinct_rows([sorts[rows], own, *map(_numbered, said.columns)])
+        samples = rows[samples]
         codes[rows] = len(texts) + numbers
         for event, place in zip(_as_dicts(batch.take(to_arrow(samples))), places[samples].tolist(), strict=True):
             text = describe_event(run, event, targets[place] if place >= 0 else None)
@@ -75,17 +77,6 @@ def _has_remarks(batch: pa.RecordBatch) -> Mask:
 def _numbered(column: pa.Array) -> Numbers:
     codes, valid = to_numpy(column.dictionary_encode().indices)
     return np.asarray(codes - ~valid)
-
-
-def _distinct(rows: Numbers, columns: Sequence[Numbers]) -> tuple[Numbers, Numbers]:
-    """For each of some rows, the number of its combination of values; and a row that has each combination."""
-    numbers, seen = factorize(columns[0])
-    for column in columns[1:]:
-        if (column != column[:1]).any():
-            numbers, seen = factorize(numbers.astype(np.int64) << 32 | factorize(column)[0])
-    samples = np.zeros(len(seen), np.int64)
-    samples[numbers] = rows
-    return numbers, samples
 
 
 def _as_dicts(batch: pa.RecordBatch) -> list[dict[str, Any]]:

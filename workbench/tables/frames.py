@@ -116,9 +116,8 @@ class _Other:
         whole = pa.chunked_array(self._chunks, self._kind)
         if pa.types.is_string(self._kind) or pa.types.is_large_string(self._kind):
             return pd.StringDtype("pyarrow").__from_arrow__(whole)  # type: ignore[attr-defined]
-        if pa.types.is_large_binary(
-            self._kind
-        ):  # millions of messages' bytes, which as objects take five times the room
+        if pa.types.is_large_binary(self._kind):
+            # Millions of messages' bytes, which as objects take five times the room.
             return pd.arrays.ArrowExtensionArray(whole)
         if pa.types.is_decimal(self._kind) and not self._kind.scale:  # what SQL's sums of integers come as
             for kind in (pa.int64(), pa.uint64()):

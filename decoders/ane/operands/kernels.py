@@ -10,7 +10,7 @@ from decoders.ane.figures import FieldReader, Figure, Labels
 from decoders.ane.operands.operation import OperationColumns
 from decoders.ane.operands.tensors import BUFFER, NONE, PLACES, address, bits_of_type
 
-__all__ = ["TableColumns", "WeightColumns"]
+__all__ = ["TABLE_BYTES", "TableColumns", "WeightColumns"]
 
 TABLE_BYTES = 128
 _SLOT = "header.kernel_slot0"

@@ -12,12 +12,12 @@ import numpy as np
 from decoders.ane.figures import FieldReader, Figure, Labels
 from decoders.ane.operands.operation import OperationColumns
 
-__all__ = ["BUFFER", "DST", "NONE", "PLACES", "SRC", "SRC2", "TensorColumns", "address", "bits_of_type"]
+__all__ = ["AXES", "BUFFER", "DST", "NONE", "PLACES", "SRC", "SRC2", "TensorColumns", "address", "bits_of_type"]
 
 PLACES = ("buffer", "l2", "chained", "none")
 BUFFER, L2, CHAINED, NONE = range(len(PLACES))
 _SOURCES = {"resident": L2, "dma_kept": BUFFER, "dma": BUFFER, "chained": CHAINED}
-_AXES = ("width", "height", "depth", "channels")  # in the order of the broadcast masks' bits
+AXES = ("width", "height", "depth", "channels")  # in the order of the broadcast masks' bits
 
 
 class _Role(NamedTuple):
@@ -131,7 +131,7 @@ class TensorColumns:
             return sizes | {"channels": op.size("out_channels")}
         sizes = {
             axis: self.broadcast.combine(1 << bit, np.bitwise_and).choose(1, op.size(f"in_{axis}"))
-            for bit, axis in enumerate(_AXES)
+            for bit, axis in enumerate(AXES)
         }
         if self._role is SRC2:
             # An offset and a gain for each channel, as two rows.

@@ -4,13 +4,12 @@ import struct
 from collections.abc import Iterator
 
 from captures.errors import InputError
-from decoders.ane.hwx import COMMAND, HEADER, SECTION, SEGMENT, SYMBOL_TABLE
+from decoders.ane.hwx import COMMAND, HEADER, LC_SEGMENT_64, LC_SYMTAB, SECTION, SEGMENT, SYMBOL_TABLE
 from decoders.ane.hwx_symbols import SYMBOL
 from decoders.ane.patching.streams import EditedStream
 
 __all__ = ["resize_tasks"]
 
-_SYMBOLS, _SEGMENT = 0x2, 0x19
 _FIRST_SECTION = 72
 _SECTION = struct.Struct("<32xQQIIII")  # address, size, offset, log2 of the alignment, relocations' offset and count
 _SLOT_ADDRESSES = range(0x10, 0x810, 8)
@@ -34,7 +33,7 @@ def _add(data: bytearray, layout: str, offset: int, amount: int) -> None:
 def resize_tasks(data: bytearray, start: int, stream: EditedStream, thread: int | None, is_linked: bool) -> None:
     """Put a stream in the section that starts at `start`, moving the sections behind it within their segment."""
     entries: list[tuple[int, int]] = []  # each section's entry, and where its segment's bytes end
-    for command in _commands(data, _SEGMENT):
+    for command in _commands(data, LC_SEGMENT_64):
         segment = SEGMENT.parse(data[command + COMMAND.sizeof() :])
         first = command + _FIRST_SECTION
         end = segment.offset + min(segment.file_size, segment.size)
@@ -61,7 +60,7 @@ def resize_tasks(data: bytearray, start: int, stream: EditedStream, thread: int 
         _add(data, "<Q", entry + 32, shift)
         _add(data, "<I", entry + 48, shift)
     numbers = {number for number, (entry, _) in enumerate(entries, 1) if entry in behind}
-    for command in _commands(data, _SYMBOLS):
+    for command in _commands(data, LC_SYMTAB):
         table = SYMBOL_TABLE.parse(data[command + COMMAND.sizeof() :])
         for at in range(table.offset, table.offset + table["count"] * SYMBOL.sizeof(), SYMBOL.sizeof()):
             if data[at + _SYMBOL_SECTION] in numbers:

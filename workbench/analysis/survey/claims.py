@@ -24,17 +24,15 @@ class Claim(NamedTuple):
     evidence: pa.Array
 
 
+def _decimal_texts(values: Numbers) -> pa.Array:
+    return to_arrow(values).cast(pa.string())
+
+
 def phrases(template: str, *columns: Numbers) -> pa.Array:
     """A text for each row of some columns. `{}` is a number, and `{x}` a number in hex."""
     pieces, pending = re.split(r"(\{x?\})", template), iter(columns)
-    parts = [
-        hex_texts(next(pending))
-        if p == "{x}"
-        else to_arrow(next(pending)).cast(pa.string())
-        if p == "{}"
-        else to_text([p])[0]
-        for p in pieces
-    ]
+    spellings = {"{x}": hex_texts, "{}": _decimal_texts}
+    parts = [spellings[piece](next(pending)) if piece in spellings else to_text([piece])[0] for piece in pieces]
     return pc.binary_join_element_wise(*parts, to_text([""])[0])
 
 

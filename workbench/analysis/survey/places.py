@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 import pyarrow as pa
 
-from captures.arrays import Numbers, coded_text, factorize, text_codes, to_arrow, to_numpy
+from captures.arrays import Numbers, coded_text, distinct_rows, text_codes, to_arrow, to_numpy
 from captures.store import GROUP_ROWS
 from decoders.mmio.accesses import Locator
 from decoders.mmio.pci import Mapping
@@ -14,20 +14,6 @@ __all__ = ["RawPlaces", "merged"]
 
 _Context = tuple[str | None, str | None, bool, bool, int]
 """Region, register name, whether there is an address, whether there is an offset, and the one less the other."""
-
-
-def _distinct(columns: Sequence[Numbers]) -> tuple[Numbers, Numbers]:
-    """Number the distinct rows of some columns, and give the position of one of each."""
-    codes, sample = np.zeros(len(columns[0]), np.int32), np.zeros(min(1, len(columns[0])), np.int64)
-    for column in columns:
-        if not len(column) or column.min() == column.max() or np.array_equal(column[sample].take(codes), column):
-            continue
-        finer, kinds = factorize(column.view(np.uint8) if column.dtype == np.bool_ else column)
-        if len(sample) > 1:
-            finer, kinds = factorize(codes.astype(np.int64) * len(kinds) + finer)
-        codes, sample = finer, np.empty(len(kinds), np.int64)
-        sample[codes] = np.arange(len(codes), dtype=np.int32)
-    return codes, sample
 
 
 class RawPlaces:
@@ -48,7 +34,7 @@ class RawPlaces:
         offset, has_offset = (part[rows] for part in to_numpy(batch["offset"]))
         (region, regions), (name, names) = text_codes(batch["device"]), text_codes(batch["name"])
         parts = [region[rows], name[rows], has_addr, has_offset, (addr - offset) * (has_addr & has_offset)]
-        codes, sample = _distinct(parts)
+        codes, sample = distinct_rows(parts)
         found = (
             (regions[r], names[n], *rest) for r, n, *rest in zip(*(p[sample].tolist() for p in parts), strict=True)
         )
@@ -59,7 +45,7 @@ class RawPlaces:
 
     def resolve(self, locate: Locator, bars: Sequence[Mapping]) -> tuple[Numbers, pa.Table]:
         """The row of each access in a table of places, where one register may still have several rows."""
-        codes, sample = _distinct([self._where[: self._end], self._context[: self._end]])
+        codes, sample = distinct_rows([self._where[: self._end], self._context[: self._end]])
         where, context = self._where[sample], self._context[sample]
         del self._where, self._context
         regions, names, *rest = list(zip(*self._contexts, strict=True)) or [()] * 5
@@ -116,7 +102,7 @@ def _by_device(table: pa.Table, raw: pa.RecordBatch, bars: Sequence[Mapping]) ->
         in_bar |= inside
     loose = np.flatnonzero(has_addr & has_offset & ~in_bar)
     bases = addr[loose] - offset[loose]
-    copy, sample = _distinct([device[loose], bases])
+    copy, sample = distinct_rows([device[loose], bases])
     owners = device[loose[sample]]
     is_twin = np.bincount(owners, minlength=1)[owners] > 1
     names = [f"{devices[owner]}@{base:#x}" for owner, base in zip(owners.tolist(), bases[sample].tolist(), strict=True)]

@@ -13,6 +13,7 @@ from register_db import Field
 from register_db.model.definitions import DESCRIPTOR_SPACES
 from workbench.analysis.unknowns.unnamed_bits import descriptor_words, message_words
 from workbench.core.run import RunData
+from workbench.core.text import listed
 
 __all__ = ["regions_at", "why_unused"]
 
@@ -58,8 +59,8 @@ def why_unused(run: RunData, field: Field) -> str | None:
                 offsets += [int(at[rows].min()), int(at[rows].max())]
     if offsets:
         return f"no access to {field.space} there reaches it; they lie from {min(offsets):#x} to {max(offsets):#x}"
-    listed = ", ".join(space for space, _ in spaces.most_common(_LISTED)) + ", ..." * (len(spaces) > _LISTED)
-    return f"it has no access to {field.space}" + (f", only to {listed}" if spaces else "")
+    others = listed([space for space, _ in spaces.most_common()], _LISTED)
+    return f"it has no access to {field.space}" + (f", only to {others}" if spaces else "")
 
 
 def _has(field: Field, fields: Sequence[WordField]) -> bool:

@@ -29,6 +29,7 @@ from workbench.analysis.unknowns.unnamed_bits import (
     words_at,
 )
 from workbench.core.run import RunData
+from workbench.core.text import listed
 
 __all__ = ["FEW_VALUES", "Preview", "Ranking", "UnknownBits", "bit_groups", "chip_for", "preview_bits", "rank_bits"]
 
@@ -227,7 +228,7 @@ def _activity(runs: Sequence[RunData], chosen: list[Chosen], spaces: Sequence[st
         found.end_run()
     for space in spaces:
         if space not in present:
-            others = ", ".join(sorted(present)[:_LISTED_SPACES]) + ", ..." * (len(present) > _LISTED_SPACES)
+            others = listed(sorted(present), _LISTED_SPACES)
             within = "" if chosen[0].events is None else " within the filter"
             raise InputError(f"no file has space {space!r}{within}; they have {others or 'none'}")
     return found

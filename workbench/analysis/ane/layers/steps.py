@@ -7,7 +7,7 @@ from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
-from captures.arrays import Mask, Numbers, factorize
+from captures.arrays import Mask, Numbers, distinct_rows
 from decoders.ane.figures import FieldReader, Figure, Labels
 from decoders.ane.operands import Operands, TensorColumns
 from decoders.ane.weights import Constants
@@ -113,12 +113,8 @@ def read_steps(run: RunData) -> list[Step]:
 
 def _each(make: Callable[..., _Made], *columns: Numbers) -> list[_Made]:
     """`make` of each row of some columns, called once for each distinct row."""
-    codes = np.zeros(len(columns[0]), np.int64)
-    for column in columns:
-        bits = column.view(np.int64) if column.dtype == np.float64 else column
-        if (bits != bits[0]).any():
-            codes = factorize(codes << 32 | factorize(np.ascontiguousarray(bits, np.int64))[0])[0].astype(np.int64)
-    samples = np.unique(codes, return_index=True)[1]
+    # Floats go by their bits, so that NaN equals itself.
+    codes, samples = distinct_rows([each.view(np.int64) if each.dtype == np.float64 else each for each in columns])
     made = [make(*row) for row in zip(*(column[samples].tolist() for column in columns), strict=True)]
     return [made[code] for code in codes.tolist()]
 

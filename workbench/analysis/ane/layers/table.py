@@ -9,7 +9,7 @@ from typing import TypeVar
 
 import numpy as np
 
-from captures.arrays import Numbers, coded_text, factorize, to_arrow
+from captures.arrays import Numbers, coded_text, distinct_rows, to_arrow
 from captures.lazy import pa
 from workbench.analysis.ane.layers.graph import find_layers
 from workbench.analysis.ane.layers.model import Operation, Pair
@@ -37,8 +37,8 @@ def _lists(rows: Sequence[Sequence[int]]) -> pa.Array:
 
 def _distinct(values: Sequence[_Value]) -> tuple[Numbers, list[_Value]]:
     """Layers share their operations and shapes, which are quicker to tell apart by identity than by value."""
-    codes = factorize(np.fromiter(map(id, values), np.int64, len(values)))[0]
-    return codes, [values[at] for at in np.unique(codes, return_index=True)[1].tolist()]
+    codes, samples = distinct_rows([np.fromiter(map(id, values), np.int64, len(values))])
+    return codes, [values[at] for at in samples.tolist()]
 
 
 def _texts(values: Sequence[object]) -> pa.Array:

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from decoders.words import unknown_name
 from workbench.analysis.diffing.comparison import Comparison
-from workbench.render.diff.ane.plans import listed
+from workbench.core.text import listed
 from workbench.render.diff.sections import ReportRow, Section
 
 __all__ = ["layout_sections"]

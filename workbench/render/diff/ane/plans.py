@@ -8,22 +8,16 @@ from workbench.analysis.ane.layers.model import Layer
 from workbench.analysis.diffing.ane.plans import COMPUTES, LayerPair, Plans
 from workbench.analysis.diffing.change import ASIDE, EQUAL
 from workbench.analysis.diffing.comparison import Comparison
-from workbench.core.text import count_of, number_spans
+from workbench.core.text import count_of, listed, number_spans
 from workbench.render.ane.layers import layer_summary
 from workbench.render.diff.sections import ABSENT, ReportRow, Section
 
-__all__ = ["listed", "plan_sections"]
+__all__ = ["plan_sections"]
 
 _ROWS_SHOWN = 36
 _PAIRINGS_SHOWN = 8
-_SPANS_SHOWN = 4
 _OF_THE_MODEL = {COMPUTES, "inputs", "weights", "biases", "constants", "table"}
 """What makes it another network, and not another plan for the same one."""
-
-
-def listed(parts: list[str], most: int = _SPANS_SHOWN) -> str:
-    """The first few of some texts."""
-    return ", ".join(parts[:most]) + ", ..." * (len(parts) > most)
 
 
 def plan_sections(diff: Comparison, everything: bool) -> Iterator[Section]:

@@ -11,8 +11,7 @@ from workbench.analysis.diffing.align import mix
 from workbench.analysis.diffing.ane.differences import Difference
 from workbench.analysis.diffing.change import ADDED, REMOVED, Change
 from workbench.analysis.diffing.comparison import Comparison
-from workbench.core.text import number_spans
-from workbench.render.diff.ane.plans import listed
+from workbench.core.text import listed, number_spans
 from workbench.render.diff.sections import SIGNS, ReportRow, Section, position, row_name, row_sides
 
 __all__ = ["TaskReport", "task_sections"]
