@@ -132,6 +132,7 @@ def run_tui(
     """Run the TUI until the user quits, and return its exit status."""
     app = WorkbenchApp(paths, chip, db, baseline=baseline, partial=partial, where=where, same_devices=same_devices)
     gc.freeze()  # a full collection over everything imported would stall a key press for a fifth of a second
+    gc.set_threshold(2_000)  # and so would the command line's few, large collections
     app.run()
     app.wait_briefly()
     for report in app.bugs.values():

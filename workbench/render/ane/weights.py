@@ -61,7 +61,7 @@ def entries_of(run: RunData, layer: Layer) -> Iterator[Entry]:
         except InputError as error:
             yield Entry(number, f"layer{number}.weights", shape, refusal=error.cause)
             if found.has_bias:
-                yield Entry(number, f"layer{number}.bias", shape and shape[:1], refusal="as its weights")
+                yield Entry(number, f"layer{number}.bias", shape and shape[:1], refusal="stored with its weights")
     constants = constants_of(run)
     for operand in found.constant_operands:
         shape = None

@@ -97,7 +97,8 @@ class SurveyView(TableView):
             facts = [("role", text) for text in role_lines(row)] + [("queue", queue.command) for queue in queues]
             facts.append(("values", row["commonest"] or "not logged"))
             back = row["reads_back"] or "not tried"
-            bits = f"{row['varying']:#x} vary; {row['widths'] or '?'} bytes wide; reads back: {back}"
+            varying = f"{row['varying']:#x}" if row["varying"] else "none"
+            bits = f"{varying} vary; {row['widths'] or '?'} bytes wide; reads back: {back}"
             facts += [("bits", bits), *([("array", row["element"])] if row["element"] else [])]
             paragraphs = [[cell(name, 6, "dim"), (text, "")] for name, text in facts]
             self.about.show([(survey.trace.label(row["number"]), "")], paragraphs)
