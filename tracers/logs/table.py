@@ -23,6 +23,7 @@ class TableReader(TabularReader):
     def _find_header(self, first: Chunk) -> bool:
         if header := find_header(first, describes_accesses):
             self._splitter = Splitter(header)
+            self.may_have_decimal_commas = header.separator == ";"
             self._columns = recognise_columns([column_key(name) for name in header.names])
             self._last_needed = max(column.at for role, column in self._columns.items() if role != "note")
             self._open_ended_line: int | None = None

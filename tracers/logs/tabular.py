@@ -58,12 +58,14 @@ class TabularReader(Reader):
     """A format whose rows have named cells."""
 
     clock = "the table's own"
+    may_have_decimal_commas = False
 
     def __init__(self, maps: Sequence[MappedRange] = ()) -> None:
         super().__init__(maps)
         self._bases: dict[str, int] = {}
         self._width_unit: str | None = None
         self._comma_groups: bool | None = None
+        self._has_seen_times = False
 
     def split(self, lines: pa.Array, first_line: int) -> Iterator[Cells]:
         """The cells of those of a chunk's lines that surely are one row each. It runs in other threads."""
@@ -243,6 +245,19 @@ class TabularReader(Reader):
                 )
         for event, text, column in unclear if self._comma_groups else ():
             event["time_ns"] = read_time(text.replace(",", ""), column.unit)
+        if self.may_have_decimal_commas and not self._has_seen_times:
+            self._doubt_points(timed)
+        self._has_seen_times |= bool(timed)
+
+    def _doubt_points(self, timed: list[tuple[Event, str, Heading]]) -> None:
+        """Where decimals have commas, "1.024" is over a thousand. A time such as "0.5" shows that they don't."""
+        points = [(event, text, column) for event, text, column in timed if text.count(".") == 1 and "," not in text]
+        if points and all(has_unclear_comma(text.replace(".", ","), column.unit) for _, text, column in points):
+            event, text, column = points[0]
+            self.account.warn(
+                f"the point in {column.key}, as in {text} on line {event['line']}, may mark thousands; "
+                "it is read as a decimal point"
+            )
 
     def _settle_widths(self, events: list[Event]) -> None:
         """Widths of 1, 2 or 4 are bytes, and of 16, 32 or 64 alone are bits. With only 8, a large value decides."""

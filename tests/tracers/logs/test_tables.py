@@ -118,6 +118,18 @@ def test_words_behind_a_hexadecimal_value_are_a_note():
     assert (event["addr"], event["value"], event["note"]) == (16, 0x1F, "enable it")
 
 
+@pytest.mark.parametrize(
+    ("separator", "times", "doubted"),
+    [(";", ("512", "1.024"), True), (";", ("0.512", "1.024"), False), (",", ("512", "1.024"), False)],
+)
+@pytest.mark.parametrize("repeats", [1, 200])
+def test_a_point_between_semicolons_may_mark_thousands(separator, times, doubted, repeats):
+    rows = ["time_us op addr value", *(f"{time} W 0x10 0x1" for time in times * repeats), ""]
+    log = read("\n".join(rows).replace(" ", separator))
+    assert log.events[1]["time_ns"] == 1024
+    assert ("as in 1.024 on line 3, may mark thousands" in log.notices) == doubted
+
+
 def test_a_time_without_a_unit_is_left_out():
     log = read("time,op,addr,value\n15,W,0x10,0x1\n")
     assert "time_ns" not in log.events[0]
