@@ -94,18 +94,15 @@ class EventDiff:
 
     def aside_steps(self) -> dict[str, Numbers]:
         """The steps that each rule took care of, other than those that carry bytes."""
-        steps = self.steps
+        # First, since it takes the most memory.
+        steps, interleaved = self.steps, self.steps.going_back()
         aside = self.plain_steps(np.flatnonzero(steps.state == ASIDE))
         rules = steps.rule[aside]
         found = {rule: aside[rules == number] for number, rule in enumerate(_RULE_NAMES)}
         waits = (steps.reads_a > 1) | (steps.reads_b > 1)
         waits[found["polls"]] = True
         found["polls"] = np.flatnonzero(waits)
-        paired = (steps.seq_a >= 0) & (steps.seq_b >= 0)
-        in_b, goes_back = steps.seq_b[paired], np.zeros(len(steps), np.bool_)
-        goes_back[paired] = np.append(False, in_b[1:] < in_b[:-1])[: len(in_b)]
-        found["interleaving"] = np.flatnonzero(goes_back)
-        return found
+        return found | {"interleaving": interleaved}
 
     def step_row(self, step: int) -> Change:
         """A step as one row, whether it differs or not."""

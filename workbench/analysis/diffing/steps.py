@@ -35,6 +35,13 @@ class Steps:
         """Some of the steps."""
         return Steps(*(getattr(self, column.name)[rows] for column in fields(self)))
 
+    def going_back(self) -> Numbers:
+        """The paired steps that B has earlier than the paired step before."""
+        paired = (self.seq_a >= 0) & (self.seq_b >= 0)
+        in_b = self.seq_b[paired]
+        paired[paired.copy()] = np.append(False, in_b[1:] < in_b[:-1])[: len(in_b)]
+        return np.flatnonzero(paired)
+
     @classmethod
     def none(cls) -> Steps:
         """Those of runs without events."""
