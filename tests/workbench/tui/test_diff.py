@@ -180,6 +180,14 @@ async def test_messages_are_compared_by_their_fields(tmp_path):
         assert (user.view.title, user.view.inspector.fields.entry.name) == ("Messages", "set.level")
 
 
+async def test_the_unnamed_bits_that_changed_in_a_message_can_be_named(tmp_path):
+    sent = (queues.send(2, bytes([7, 0, 0, 0, 1, flags, 0, 0])) for flags in (0x81, 0x87))
+    a, b = (traces.save(tmp_path / f"{name}.parquet", events) for name, events in zip("ab", sent, strict=True))
+    async with using(a, b, db=queues.database(queues.CARD)) as user:
+        assert differing_bits(user.view.main.current) == (0x600, 0x600)
+        assert str(user.view.promotion().bits) == "set+0xc[10:9]"
+
+
 async def test_probable_noise_is_shown_and_marked(tmp_path):
     a, b, repeat = (
         save_events(tmp_path / f"{varying}.parquet", [write(0x80, varying), write(0x84, steady)])

@@ -87,6 +87,9 @@ class _Fields:
     def of_change(self, change: Change, text: str) -> Side:
         if entry := self.by_name.get(change.name):
             return self.of_entry(entry)
+        if change.name.startswith("bytes+") and isinstance(change.a, int) and isinstance(change.b, int):
+            word = next((word for word in self._inspected.words if word.addr == change.addr), None)
+            return Side(self.kind, self.number, change.name, text, word=word, mask=change.a ^ change.b, is_field=True)
         word = self._words.get((change.space, change.addr or 0))
         if change.lsb is None or change.width is None or change.kind != "task":
             return Side(self.kind, self.number, change.name, text, is_field=True)

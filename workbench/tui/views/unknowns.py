@@ -93,7 +93,7 @@ class UnknownsView(View):
 
     def _columns(self, texts: Sequence[str], roles: Sequence[str]) -> Line:
         wide = self.main.room >= 110
-        widths = (30 if wide else 26, 6 * wide, 20 * wide, 7, 6, 34 if wide else 17)
+        widths = (30 if wide else 26, 7 * wide, 20 * wide, 7, 6, 34 if wide else 17)
         line = [
             cell(text, width, role, at in (3, 4))
             for at, (text, width, role) in enumerate(zip(texts, widths, roles, strict=False))
